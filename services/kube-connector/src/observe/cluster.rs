@@ -7,10 +7,10 @@ use std::{
 };
 
 use foldhash::{HashMap, HashSet};
-use respool_common::{Mode, Name, Node, PoolPath, Resources, SmolStr, Task, Tree, limits};
+use respool_common::{Mode, Name, Node, PoolPath, Resources, Task, Tree, limits};
 
 use super::{
-    budget::{self, Budget, Toll},
+    budget::{Budget, Budgets, Toll},
     placement::Wishes,
     pod::Pod,
     pools::Pools,
@@ -29,6 +29,10 @@ pub struct Cluster {
     /// Resources that only a scheduler extender knows.
     ignored: Vec<Name>,
     nodes: BTreeMap<Name, Node>,
+    /// How many nodes have each resource.
+    kinds: HashMap<Name, usize>,
+    /// How many nodes are outside the default partition.
+    set_apart: usize,
     /// The resources that reports name. See [`Self::survey_nodes`].
     offered: BTreeSet<Name>,
     is_partitioned: bool,
@@ -36,7 +40,8 @@ pub struct Cluster {
     pods: BTreeMap<Name, Member>,
     /// By [`Pod::node`], whether or not that node is known.
     on_node: HashMap<Name, HashSet<Name>>,
-    budgets: HashMap<SmolStr, BTreeMap<SmolStr, Budget>>,
+    unbound: HashSet<Name>,
+    budgets: Budgets,
     /// What the server knew at start-up. `None` once the pods have been listed.
     remembered: Option<HashMap<Name, Task>>,
     touched: Touched,
@@ -83,13 +88,25 @@ impl Cluster {
 
     pub fn put_node(&mut self, node: Node) {
         if self.nodes.get(&node.name) != Some(&node) {
+            self.remove_node(&node.name);
+            node.capacity.iter().for_each(|(kind, _)| *self.kinds.entry(kind.clone()).or_default() += 1);
+            self.set_apart += usize::from(node.partition != Name::DEFAULT_PARTITION);
             self.touched.nodes.insert(node.name.clone());
             self.nodes.insert(node.name.clone(), node);
         }
     }
 
     pub fn remove_node(&mut self, name: &str) {
-        self.touched.nodes.extend(self.nodes.remove(name).map(|node| node.name));
+        let Some(node) = self.nodes.remove(name) else { return };
+        for (kind, _) in node.capacity.iter() {
+            let count = self.kinds.get_mut(kind).expect("the node was counted");
+            *count -= 1;
+            if *count == 0 {
+                self.kinds.remove(kind);
+            }
+        }
+        self.set_apart -= usize::from(node.partition != Name::DEFAULT_PARTITION);
+        self.touched.nodes.insert(node.name);
     }
 
     pub fn put_pod(&mut self, mut pod: Pod) {
@@ -114,6 +131,10 @@ impl Cluster {
             self.on_node.entry(node.clone()).or_default().insert(id.clone());
             self.touched.neighbourhoods.insert(node.clone());
         }
+        if pod.bound_to.is_none() {
+            self.unbound.insert(id.clone());
+        }
+        self.budgets.add_pod(&pod);
         self.touched.pods.insert(id.clone());
         self.pods.insert(id, Member { pod, pool });
     }
@@ -142,33 +163,22 @@ impl Cluster {
             }
             self.touched.neighbourhoods.insert(node.clone());
         }
+        self.unbound.remove(&id);
+        self.budgets.remove_pod(&member.pod);
         self.touched.pods.insert(id);
         Some(member)
     }
 
     pub fn put_budget(&mut self, budget: Budget) {
-        if self.budgets.get(&budget.namespace).and_then(|budgets| budgets.get(&budget.name)) != Some(&budget) {
-            self.remove_budget(&budget.namespace, &budget.name);
-            self.touch_covered(&budget);
-            self.budgets.entry(budget.namespace.clone()).or_default().insert(budget.name.clone(), budget);
-        }
-    }
-
-    pub fn remove_budget(&mut self, namespace: &str, name: &str) {
-        let Some(budgets) = self.budgets.get_mut(namespace) else { return };
-        let Some(budget) = budgets.remove(name) else { return };
-        if budgets.is_empty() {
-            self.budgets.remove(namespace);
-        }
-        self.touch_covered(&budget);
-    }
-
-    fn touch_covered(&mut self, budget: &Budget) {
         // `0` is the character after `/`.
         let (first, last) = (format!("{}/", budget.namespace), format!("{}0", budget.namespace));
         let range = (std::ops::Bound::Included(first.as_str()), std::ops::Bound::Excluded(last.as_str()));
-        let covered = self.pods.range::<str, _>(range).filter(|(_, member)| budget.covers(&member.pod));
-        self.touched.pods.extend(covered.map(|(id, _)| id.clone()));
+        let pods = self.pods.range::<str, _>(range).map(|(_, member)| &member.pod);
+        self.touched.pods.extend(self.budgets.put(budget, pods));
+    }
+
+    pub fn remove_budget(&mut self, namespace: &str, name: &str) {
+        self.touched.pods.extend(self.budgets.remove(namespace, name));
     }
 
     pub fn member(&self, id: &str) -> Option<&Member> {
@@ -198,14 +208,12 @@ impl Cluster {
                 touched.nodes.extend(self.nodes.keys().cloned());
                 touched.pods.extend(self.pods.keys().cloned());
             } else if self.is_partitioned {
-                let unbound = self.pods.iter().filter(|(_, member)| member.pod.bound_to.is_none());
-                touched.pods.extend(unbound.map(|(id, _)| id.clone()));
+                touched.pods.extend(self.unbound.iter().cloned());
             }
         }
         let residents = touched.nodes.iter().flat_map(|node| self.pods_on(node));
         let neighbours = touched.neighbourhoods.iter().flat_map(|node| self.pods_on(node));
-        let neighbours =
-            neighbours.filter(|pod| pod.unschedulable || self.budgets.contains_key(&pod.reference.namespace));
+        let neighbours = neighbours.filter(|pod| pod.unschedulable || self.budgets.cover(pod));
         touched.pods.extend(residents.chain(neighbours).map(|pod| pod.reference.id.clone()));
         touched
     }
@@ -215,14 +223,10 @@ impl Cluster {
     /// Only resources that nodes offer are reported, so that no pod can use up the limit on kinds.
     /// Past that limit the rarest are left to kube-scheduler.
     fn survey_nodes(&mut self) -> bool {
-        let mut counts: HashMap<&Name, usize> = HashMap::default();
-        for (name, _) in self.nodes.values().flat_map(|node| node.capacity.iter()) {
-            *counts.entry(name).or_default() += 1;
-        }
-        let mut kinds = Vec::from_iter(counts.into_iter().filter(|(name, _)| !self.ignored.contains(name)));
+        let mut kinds = Vec::from_iter(self.kinds.iter().filter(|(name, _)| !self.ignored.contains(name)));
         kinds.sort_by_key(|&(name, count)| (!["cpu", "memory", &PODS].contains(&name.as_str()), Reverse(count), name));
         let offered = kinds.iter().take(limits::RESOURCE_KINDS.most).map(|&(name, _)| name.clone()).collect();
-        let is_partitioned = self.nodes.values().any(|node| node.partition != Name::DEFAULT_PARTITION);
+        let is_partitioned = self.set_apart > 0;
         let changed = (&offered, is_partitioned) != (&self.offered, self.is_partitioned);
         (self.offered, self.is_partitioned) = (offered, is_partitioned);
         changed
@@ -295,11 +299,7 @@ impl Cluster {
         if pod.wishes.size() > MOST_WISHES {
             return Some(format!("its selector, node affinity and tolerations have over {MOST_WISHES} entries"));
         }
-        let is_missing = |name: &&Name| {
-            let is_rare = self.offered.len() == limits::RESOURCE_KINDS.most;
-            let is_known = self.offered.contains(*name) || self.ignored.contains(name);
-            !(is_known || is_rare && self.nodes.values().any(|node| node.capacity.get(name) > 0))
-        };
+        let is_missing = |name: &&Name| !self.kinds.contains_key(*name) && !self.ignored.contains(name);
         pod.request.iter().map(|(name, _)| name).find(is_missing).map(|name| format!("no node offers {name}"))
     }
 
@@ -315,7 +315,7 @@ impl Cluster {
     }
 
     pub fn toll(&self, pod: &Pod) -> Toll<'_> {
-        budget::toll(pod, self.budgets.get(&pod.reference.namespace).into_iter().flat_map(BTreeMap::values))
+        self.budgets.toll(pod)
     }
 
     /// A budget that allows two disruptions leaves its two youngest pods on each node evictable. So the
@@ -326,11 +326,7 @@ impl Cluster {
             Toll::Barred => false,
             Toll::Counted(budget) => {
                 let age = |pod: &Pod| (Reverse(pod.checkpointed_at.max(pod.started_at)), pod.reference.id.clone());
-                let younger = self.pods_on(node).filter(|other| {
-                    other.reference.namespace == budget.namespace
-                        && age(other) < age(pod)
-                        && budget::toll(other, [budget].into_iter()) != Toll::Free
-                });
+                let younger = self.pods_on(node).filter(|other| age(other) < age(pod) && budget.counts(other));
                 younger.take(budget.allowed).count() < budget.allowed
             }
         }

@@ -6,23 +6,31 @@ use respool_common::{Changes, ClusterState, Name, Node, Task};
 
 use super::cluster::{Cluster, Partitions};
 
+/// Far more shapes of pod than wait at once. Past it, their partitions are found again.
+const MOST_SHAPES: usize = 4_096;
+
 #[derive(Default)]
 pub struct Told {
     nodes: BTreeMap<Name, Node>,
     tasks: BTreeMap<Name, Task>,
+    /// Kept from one report to the next, because finding one takes a look at every node.
+    partitions: Partitions,
 }
 
 impl Told {
     /// Catches up with the cluster, and returns the difference. Most pod updates make none.
     pub fn catch_up(&mut self, cluster: &mut Cluster) -> Changes {
         let touched = cluster.take_touched();
-        let (mut changes, mut partitions) = (Changes::default(), Partitions::default());
+        if !touched.nodes.is_empty() || self.partitions.len() > MOST_SHAPES {
+            self.partitions.clear();
+        }
+        let mut changes = Changes::default();
         for name in touched.nodes {
             let node = cluster.node(&name);
             record(self.nodes.entry(name), node, &mut changes.nodes, &mut changes.removed_nodes);
         }
         for id in touched.pods {
-            let task = cluster.task(&id, &mut partitions);
+            let task = cluster.task(&id, &mut self.partitions);
             record(self.tasks.entry(id), task, &mut changes.tasks, &mut changes.removed_tasks);
         }
         changes

@@ -77,10 +77,14 @@ impl World {
 
     /// Covers the pods labelled `app: web`.
     pub fn budget(&mut self, name: &str, allowed: u32) {
+        self.budget_for("web", name, allowed);
+    }
+
+    fn budget_for(&mut self, app: &str, name: &str, allowed: u32) {
         self.cluster.put_budget(Budget::of(
             from_value(json!({
                 "metadata": {"namespace": "team", "name": name, "generation": 1},
-                "spec": {"selector": {"matchLabels": {"app": "web"}}},
+                "spec": {"selector": {"matchLabels": {"app": app}}},
                 "status": {"observedGeneration": 1, "disruptionsAllowed": allowed, "currentHealthy": 3, "desiredHealthy": 1},
             }))
             .unwrap(),
@@ -205,6 +209,34 @@ fn a_budget_leaves_its_youngest_pods_on_each_node_evictable() {
     assert_eq!(world.evictable(), [id("starting")]);
     world.cluster.remove_budget("team", "twin");
     assert_eq!(world.evictable().len(), 3);
+}
+
+#[test]
+fn a_budget_follows_its_selector_and_its_pods_labels() {
+    let mut world = World::new(Mode::Enforce);
+    world.budget_for("web", "only", 0);
+    for app in ["web", "db"] {
+        world.pod(running(app, "n1", labelled(json!({"app": app}))));
+    }
+    assert_eq!(world.evictable(), [id("db")]);
+    world.budget_for("db", "only", 0);
+    assert_eq!(world.evictable(), [id("web")]);
+    world.pod(running("web", "n1", labelled(json!({"app": "db"}))));
+    world.pod(running("db", "n1", json!({})));
+    assert_eq!(world.evictable(), [id("db")]);
+}
+
+#[test]
+fn a_resource_goes_with_its_last_node() {
+    let mut world = World::new(Mode::Enforce);
+    for node in ["g1", "g2"] {
+        world.node(node, json!({"status": {"allocatable": {"nvidia.com/gpu": "8"}}}));
+    }
+    world.pod(gated("p", json!({"spec": {"containers": [{"resources": {"requests": {"nvidia.com/gpu": "1"}}}]}})));
+    world.cluster.remove_node("g1");
+    assert!(world.task("p").is_some());
+    world.node("g2", json!({}));
+    assert_eq!(world.task("p"), None);
 }
 
 #[test]
