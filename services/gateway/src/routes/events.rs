@@ -40,7 +40,8 @@ const STORE_SILENCE: Duration = Duration::from_secs(6);
 /// One subscription for all of a gateway's readers.
 #[derive(Clone)]
 pub(crate) struct Hub {
-    entries: broadcast::Sender<LogEntry>,
+    /// Each with its heading, unless it has no body.
+    entries: broadcast::Sender<Arc<(Option<Heading>, LogEntry)>>,
     capacities: broadcast::Sender<Arc<(Heading, Bytes)>>,
 }
 
@@ -64,7 +65,10 @@ impl Hub {
         supervisor.probe("store", move || probed.lock().expect("it is only assigned").elapsed() < STORE_SILENCE);
         let share_entries = hints.for_each(move |entry| {
             *heard.lock().expect("it is only assigned") = Instant::now();
-            let _readers_may_have_left = entries.send(entry);
+            if entries.receiver_count() > 0 {
+                let heading = entry.body.as_ref().and_then(|body| from_json(body).ok());
+                let _readers_may_have_left = entries.send(Arc::new((heading, entry)));
+            }
             ready(())
         });
         let share_capacities = bus.subscribe(CAPACITY_EVENTS.into()).await?.for_each(move |message| {
@@ -101,7 +105,7 @@ pub(super) async fn stream_events(
     {
         return Err(Problem::new(ProblemKind::Forbidden, format!("this token follows only {own}")).into());
     }
-    let (hints, capacities) = (receive(&gateway.events.entries).boxed(), receive(&gateway.events.capacities));
+    let (hints, capacities) = (receive(&gateway.events.entries), receive(&gateway.events.capacities));
     let start = starting_point(&gateway.bus, &headers).await?;
     let sees_routing = !matches!(caller.grant.role, Role::Reporter(_));
     let is_wanted = Arc::new(move |heading: &Heading| {
@@ -110,8 +114,16 @@ pub(super) async fn stream_events(
             && query.cluster.as_ref().zip(heading.cluster.as_ref()).is_none_or(|(wanted, cluster)| wanted == cluster)
     });
 
+    // Every cluster has readers, and each must count every event. It gets the others' empty, and so never parses them.
+    let wanted = is_wanted.clone();
+    let hints = hints.map(move |shared| match &*shared {
+        (Some(heading), entry) if !wanted(heading) => {
+            LogEntry { position: entry.position, body: Some(Bytes::new()), ..LogEntry::default() }
+        }
+        (_, entry) => entry.clone(),
+    });
     // `None` ends the stream: the log has moved on without this reader, which learns so when it resumes.
-    let follower = Follower::resume(&gateway.bus, EVENTS_STREAM, hints, Some(start));
+    let follower = Follower::resume(&gateway.bus, EVENTS_STREAM, hints.boxed(), Some(start));
     let updates = stream::unfold(follower, async |mut follower| Some((follower.next().await, follower)));
     let wanted = is_wanted.clone();
     let logged = updates.flat_map(move |update| {
@@ -119,7 +131,9 @@ pub(super) async fn stream_events(
             Update::Snapshot(_) => vec![None],
             Update::Entries(entries) => entries
                 .iter()
-                .filter(|entry| from_json(entry.body()).is_ok_and(|heading| wanted(&heading)))
+                .filter(|entry| {
+                    !entry.body().is_empty() && from_json(entry.body()).is_ok_and(|heading| wanted(&heading))
+                })
                 .map(|entry| Some(message(entry.body()).id(entry.position.unwrap_or_default().to_string())))
                 .collect(),
         })
