@@ -1,6 +1,9 @@
 //! The loop: gather the loads that changed, weigh, publish.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use futures::{FutureExt, StreamExt, future::join_all};
 use jiff::Timestamp;
@@ -73,8 +76,8 @@ impl Rounds<'_> {
         let is_regular = self.regular.as_ref().is_none_or(|(last_config, last_live, time)| {
             *last_config != config || *last_live != live || time.elapsed() >= interval
         });
-        let known = self.seen.len();
-        self.seen.retain(|name, _| clusters.iter().any(|cluster| cluster.name == *name));
+        let (known, listed) = (self.seen.len(), HashSet::<_>::from_iter(clusters.iter().map(|cluster| &cluster.name)));
+        self.seen.retain(|name, _| listed.contains(name));
         let forgot = self.seen.len() < known;
         let outdated = Vec::from_iter(
             clusters
