@@ -24,11 +24,16 @@ impl Nats {
         Self::with_config("jetstream {}").await
     }
 
-    /// One server with the users of `deploy/nats/nats.conf`, and these passwords.
+    /// One server with [`Self::shipped_config`].
     pub async fn as_shipped(services: &str, subscriber: &str, router: &str) -> Self {
+        Self::with_config(&Self::shipped_config(services, subscriber, router)).await
+    }
+
+    /// `deploy/nats/nats.conf`, with these passwords for its users.
+    pub fn shipped_config(services: &str, subscriber: &str, router: &str) -> String {
         let passwords = [("", services), ("SUBSCRIBER_", subscriber), ("ROUTER_", router)]
             .map(|(user, password)| format!("RESPOOL_NATS_{user}PASSWORD: {password:?}\n"));
-        Self::with_config(&(passwords.concat() + include_str!("../../deploy/nats/nats.conf"))).await
+        passwords.concat() + include_str!("../../deploy/nats/nats.conf")
     }
 
     /// `config` is the text of a configuration file.
@@ -66,7 +71,7 @@ impl Nats {
 pub struct Postgres {
     pub process: Process,
     pub port: u16,
-    folder: TempDir,
+    _folder: TempDir,
 }
 
 impl Postgres {
@@ -102,15 +107,11 @@ impl Postgres {
         // SIGQUIT is PostgreSQL's crash: no checkpoint, and recovery from the log at the next start.
         let process = Process::start(server, folder.path().join("postgres.log")).killed_by("QUIT");
         eventually("PostgreSQL is ready", async || process.log().contains("ready to accept connections")).await;
-        Self { process, port, folder }
+        Self { process, port, _folder: folder }
     }
 
     pub fn url(&self) -> String {
         format!("postgres://respool@127.0.0.1:{}/postgres", self.port)
-    }
-
-    pub fn folder(&self) -> &Path {
-        self.folder.path()
     }
 }
 

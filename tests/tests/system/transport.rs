@@ -12,13 +12,6 @@ use crate::*;
 
 const PASSWORD: &str = "s3cret/of@the-services";
 
-fn shipped_nats_config() -> String {
-    let passwords = format!(
-        "RESPOOL_NATS_PASSWORD: {PASSWORD:?}\nRESPOOL_NATS_SUBSCRIBER_PASSWORD: sub\nRESPOOL_NATS_ROUTER_PASSWORD: route\n"
-    );
-    passwords + include_str!("../../../deploy/nats/nats.conf")
-}
-
 fn nats_url(scheme: &str, nats: &Nats) -> String {
     format!("{scheme}://respool:s3cret%2Fof%40the-services@127.0.0.1:{}", nats.port)
 }
@@ -42,9 +35,8 @@ async fn every_connection_can_be_encrypted_and_no_secret_is_logged() {
     make_certificates(respool.folder());
     let [ca, cert, key] =
         ["ca.pem", "cert.pem", "key.pem"].map(|file| respool.folder().join(file).display().to_string());
-    let nats =
-        Nats::with_config(&format!("tls {{ cert_file: {cert:?}, key_file: {key:?} }}\n{}", shipped_nats_config()))
-            .await;
+    let shipped = Nats::shipped_config(PASSWORD, "sub", "route");
+    let nats = Nats::with_config(&format!("tls {{ cert_file: {cert:?}, key_file: {key:?} }}\n{shipped}")).await;
     let (cert_text, key_text) = (fs::read_to_string(&cert).unwrap(), fs::read_to_string(&key).unwrap());
     let files =
         [("server.crt", &*cert_text), ("server.key", &key_text), ("pg_hba.conf", "hostssl all all 127.0.0.1/32 trust")];
@@ -79,7 +71,7 @@ async fn every_connection_can_be_encrypted_and_no_secret_is_logged() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_subscriber_can_only_read_events() {
     let (mut respool, nats) =
-        (Respool::prepare(Layout::Embedded).await, Nats::with_config(&shipped_nats_config()).await);
+        (Respool::prepare(Layout::Embedded).await, Nats::as_shipped(PASSWORD, "sub", "route").await);
     respool.environment.push(("RESPOOL_NATS", nats_url("nats", &nats)));
     respool.add("respool");
     respool.ready().await;
