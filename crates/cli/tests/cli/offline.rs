@@ -89,3 +89,11 @@ fn a_closed_pipe_ends_a_command_quietly() {
         assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()), "{line}");
     }
 }
+
+#[test]
+fn a_file_above_the_size_limit_is_refused_unread() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(1 << 36).unwrap();
+    let ran = run(respool("calc pools.yaml").arg(file.path()), "");
+    assert!(ran.stderr.contains("over the limit of 536870912 bytes"), "{ran:?}");
+}
