@@ -143,7 +143,7 @@ impl<'p> Importer<'p> {
         }
         for index in 0..self.partitions.len() {
             if !self.legacy {
-                for starved in serve_percentages_in_order(queues.iter_mut().map(|queue| &mut queue.shares[index])) {
+                for starved in serve_percentages_in_order(queues.iter_mut().map(|queue| &mut queue.shares[index]))? {
                     let message = "its siblings' percentages pass 100, so it has what those listed first leave";
                     self.notes.at(&queues[starved].path, message);
                 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use respool_common::{Amount, Guarantee, Limit, PerResource, Ratio};
+use respool_common::{Amount, Guarantee, Limit, PerResource, Problem, Ratio, limits};
 
 use super::{
     CAPACITY, MAXIMUM,
@@ -100,10 +100,14 @@ impl Share {
 
 /// Past 100%, YARN leaves late siblings what the earlier ones left, where we would scale them all.
 /// Returns the positions of those that were cut.
-pub(super) fn serve_percentages_in_order<'a>(siblings: impl Iterator<Item = &'a mut Share>) -> Vec<usize> {
+pub(super) fn serve_percentages_in_order<'a>(
+    siblings: impl Iterator<Item = &'a mut Share>,
+) -> Result<Vec<usize>, Problem> {
     let minimums = siblings.map(|share| share.minimum.as_mut().filter(|minimum| is_read(minimum)));
     let minimums = Vec::from_iter(minimums.enumerate().filter_map(|(index, minimum)| Some((index, minimum?))));
     let resources = BTreeSet::from_iter(minimums.iter().flat_map(|(_, minimum)| minimum.named.keys().cloned()));
+    // Each sibling goes through all of them.
+    limits::RESOURCE_KINDS.check(resources.len())?;
     // `None` stands for the resources that no vector names, and comes first.
     let mut left = BTreeMap::from_iter(resources.into_iter().map(Some).chain([None]).map(|key| (key, Ratio::HUNDRED)));
     let cut = minimums.into_iter().filter_map(|(index, minimum)| {
@@ -123,7 +127,7 @@ pub(super) fn serve_percentages_in_order<'a>(siblings: impl Iterator<Item = &'a 
         }
         (*minimum != before).then_some(index)
     });
-    cut.collect()
+    Ok(cut.collect())
 }
 
 fn has_memory(capacity: &Capacity) -> bool {

@@ -200,3 +200,10 @@ fn a_resource_s_name_cannot_change_a_vector() {
     assert_eq!(export.value[&format!("{}root.a.maximum-capacity", yarn::PREFIX)], "[vcores=2,memory=100%]");
     assert_notes(&export, &["left out (vcores, x=1,memory)"]);
 }
+
+#[test]
+fn siblings_that_name_too_many_resources_between_them_are_refused_at_once() {
+    let names = Vec::from_iter((0..20_000).map(|number| format!("q{number}")));
+    let capacities = String::from_iter(names.iter().map(|name| format!("; root.{name}.capacity=[memory=1,{name}=1]")));
+    assert_refused(mixed(&format!("root.queues={}{capacities}", names.join(","))), "64 resource kinds");
+}
