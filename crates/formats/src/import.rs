@@ -44,9 +44,13 @@ pub(crate) fn each_file(
 
 /// Every object in a text, be they documents, a list, or the `items` that kubectl prints.
 pub(crate) fn each_object(text: &str, mut read: impl FnMut(&Node) -> Result<(), Problem>) -> Result<(), Problem> {
-    document::parse(text)?.iter().try_for_each(|document| match document.get("items").unwrap_or(document).items() {
-        [] if document.get("items").is_none() => read(document),
-        items => items.iter().try_for_each(&mut read),
+    document::parse(text)?.iter().try_for_each(|document| {
+        // Objects that lack the `---` between them would otherwise pass for the first alone.
+        document.refuse_twin_keys()?;
+        match document.get("items").unwrap_or(document).items() {
+            [] if document.get("items").is_none() => read(document),
+            items => items.iter().try_for_each(&mut read),
+        }
     })
 }
 

@@ -59,7 +59,13 @@ pub fn read_changes(bytes: &[u8]) -> Result<Changes, Problem> {
 /// Reads any other document, up to the size of a configuration.
 pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
     limits::CONFIG_BYTES.check(bytes.len())?;
-    read_text(&document::decode(bytes)?)
+    let text = document::decode(bytes)?;
+    let value = read_text(&text)?;
+    if json::starts(&text) {
+        // `T` may be untyped, as a merge patch is, and serde then keeps the last of two equal keys.
+        json::parse(&text)?.refuse_twin_keys()?;
+    }
+    Ok(value)
 }
 
 const NO_POOLS: &str = "no pools are listed; to delete every pool, write `pools: []`";

@@ -56,15 +56,17 @@ pub fn read(bytes: &[u8], cluster: &Ledger) -> Result<Vec<Arrival>, Problem> {
     let columns = columns(&headings, cluster).map_err(|message| at(1, "", message))?;
     let (mut rows, mut ids, mut mistakes) = (Vec::new(), HashSet::default(), Vec::new());
     let mut record = csv::StringRecord::new();
+    let (mut line, mut counted) = (1, 0);
     while mistakes.len() < MOST_MISTAKES {
-        let line = |reader: &csv::Reader<&[u8]>| reader.position().line() as usize;
-        if !reader.read_record(&mut record).map_err(|_| not_text(line(&reader).saturating_sub(1)))? {
+        // The reader's own count of lines misses a bare CR, and is one short after a CRLF.
+        let read = reader.position().byte() as usize;
+        let start = read + bytes[read..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
+        line +=
+            (counted..start).filter(|&at| b"\r\n".contains(&bytes[at]) && !bytes[at..].starts_with(b"\r\n")).count();
+        counted = start;
+        if !reader.read_record(&mut record).map_err(|_| not_text(line))? {
             break;
         }
-        // The reader counts a line when it next reads, so its own count is one short after a carriage return.
-        let start = record.position().map_or(0, |position| position.byte() as usize);
-        let skipped = bytes[start..].iter().take_while(|byte| b"\r\n".contains(byte)).filter(|&&byte| byte == b'\n');
-        let line = record.position().map_or(0, |position| position.line() as usize) + skipped.count();
         if record.iter().all(str::is_empty) {
             continue;
         } else if record.len() != columns.len() {

@@ -25,7 +25,7 @@ pub(crate) fn broken(error: &serde_json::Error) -> Problem {
     at_line(error.line(), format!("the JSON is broken at column {column}: {cause}; {rules}"))
 }
 
-pub(super) fn parse(text: &str) -> Result<Node, Problem> {
+pub(crate) fn parse(text: &str) -> Result<Node, Problem> {
     let mut builder = Builder { text, counted: 0, line: 1, depth: 0, values: 0, entries: Vec::new(), exceeded: None };
     let mut deserializer = serde_json::Deserializer::from_str(text);
     let root = (&mut builder).deserialize(&mut deserializer).and_then(|root| deserializer.end().map(|()| root));

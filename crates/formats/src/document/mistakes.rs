@@ -143,7 +143,7 @@ pub(crate) fn nearest<'w>(typed: &str, words: impl IntoIterator<Item = &'w str>)
     near.min_by_key(|(distance, _)| *distance).map(|(_, word)| word)
 }
 
-fn shortened(text: &str) -> String {
+pub(super) fn shortened(text: &str) -> String {
     let start = text.chars().take(MOST_QUOTED).map(|c| if c.is_control() { ' ' } else { c });
     start.chain(text.chars().nth(MOST_QUOTED).map(|_| '…')).collect()
 }

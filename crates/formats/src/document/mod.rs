@@ -63,13 +63,20 @@ enum Mark {
     Wrong,
 }
 
-/// Text from UTF-8, or from whatever a byte-order mark names.
+/// Text from UTF-8, or from whatever a byte-order mark names. Every line in it ends in LF or CRLF.
 pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = without_bare_returns(text);
     match text.find(if malformed { char::REPLACEMENT_CHARACTER } else { '\0' }) {
         Some(at) => Err(at_line(1 + text[..at].matches('\n').count(), "this is not UTF-8 text; save it as UTF-8")),
         None => Ok(text),
     }
+}
+
+/// YAML and XML end a line at a bare CR, but what counts and quotes lines for a message does not.
+fn without_bare_returns(text: Cow<'_, str>) -> Cow<'_, str> {
+    let has_one = text.split('\r').skip(1).any(|rest| !rest.starts_with('\n'));
+    if has_one { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text }
 }
 
 /// The documents in a text, without the empty ones.
@@ -125,6 +132,17 @@ impl Node {
 
     fn entries(&self) -> &[Entry] {
         if let Value::Map(entries) = &self.value { entries } else { &[] }
+    }
+
+    /// For a document that is not read into structs throughout, so that nothing else would notice.
+    pub(crate) fn refuse_twin_keys(&self) -> Result<(), Problem> {
+        for Entry { key, node } in self.entries() {
+            if node.mark.get() == Mark::Twin {
+                return Err(at_line(node.line(), format!("{} is given twice; keep one", mistakes::shortened(key))));
+            }
+            node.refuse_twin_keys()?;
+        }
+        self.items().iter().try_for_each(Self::refuse_twin_keys)
     }
 
     /// Removes the top-level keys that are there for an editor, or only to hold anchors.

@@ -9,9 +9,9 @@ pub use import::import;
 pub use model::{List, Metadata, Object};
 
 /// On each Cohort and ClusterQueue that we write: its pool's path, which its name cannot always spell.
-pub const POOL_ANNOTATION: &str = "respool/pool";
+const POOL_ANNOTATION: &str = "respool/pool";
 /// On each ResourceFlavor that we write: its partition.
-pub const PARTITION_ANNOTATION: &str = "respool/partition";
+const PARTITION_ANNOTATION: &str = "respool/partition";
 
 /// The label that Kubernetes gives every namespace.
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";

@@ -19,6 +19,7 @@ fn a_file_means_the_same_however_it_was_saved() {
     for text in [
         &format!("\u{feff}{CLEAN}"),
         &CLEAN.replace('\n', "\r\n"),
+        &CLEAN.replace('\n', "\r"),
         &format!("# ours\n---\n{CLEAN}...\n---\n"),
         &CLEAN.replace("25%", "25 %").replace("16Gi", "16 GiB").replace("false", "No"),
         &format!("{CLEAN}    pools:\n    owners:\n    share:\n    description:\nclusters:\nrouting:\n"),
@@ -137,6 +138,8 @@ fn json_that_is_cut_anywhere_is_refused_as_such() {
 fn broken_yaml_gets_a_line_and_a_remedy() {
     for (text, expected) in [
         (&b"pools:\n\t- name: a\n"[..], ["line 2", "spaces, not tabs"]),
+        (b"pools:\r\t- name: a\r", ["line 2", "spaces, not tabs"]),
+        (b"{\r\"pools\": [],\r}", ["line 3", "trailing commas"]),
         (b"pools:\n- name: a\n  guarantee: {*: 40%}\n", ["line 3", "in quotes"]),
         (b"```yaml\npools: []\n```\n", ["line 1", "Markdown fence"]),
         (b"pools:\n- name:\xc2\xa0a\n  share: 2\n", ["line 3", "no-break spaces"]),
@@ -191,6 +194,14 @@ fn an_untyped_document_keeps_numbers_that_a_float_would_change() {
 }
 
 #[test]
+fn an_untyped_document_may_not_repeat_a_key() {
+    for text in [r#"{"a": [{"weights": {"east": 1, "east": 2}}]}"#, "a: [{weights: {east: 1, east: 2}}]"] {
+        let problem = read::<serde_json::Value>(text.as_bytes()).unwrap_err();
+        assert!(problem.detail.contains("east is given twice"), "{problem}");
+    }
+}
+
+#[test]
 fn long_lists_are_refused_before_their_items_are_read() {
     // No item is valid, so any other refusal means that they were read.
     let list = |count: usize| format!("[{}{{}}]", "{},".repeat(count));
@@ -198,6 +209,8 @@ fn long_lists_are_refused_before_their_items_are_read() {
     for (problem, limit) in [
         (read_state(padded(format!(r#"{{"nodes": {}}}"#, list(100_000))).as_bytes()).map(drop), "100000 nodes"),
         (read_changes(format!(r#"{{"tasks": {}}}"#, list(2_000_000)).as_bytes()).map(drop), "2000000 tasks"),
+        // It never ends, so it is not read past the limit.
+        (read_state(format!(r#"{{"tasks": [{}"#, "{},".repeat(2_000_002)).as_bytes()).map(drop), "2000000 tasks"),
         (read_config(format!(r#"{{"pools": [{{"pools": {}}}]}}"#, list(100_000)).as_bytes()).map(drop), "100000 pools"),
         (read_config(format!("clusters: {}", list(1_000)).as_bytes()).map(drop), "1000 clusters"),
     ] {

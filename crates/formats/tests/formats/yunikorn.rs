@@ -160,3 +160,18 @@ fn a_resource_named_vcore_is_not_taken_for_cores() {
     assert_eq!(json!(export.value.resources), json!({"max": {"vcore": "2"}}));
     assert_notes(&export, &["cores are `cpu` here (vcore)"]);
 }
+
+#[test]
+fn lines_that_end_in_cr_give_the_same_result() {
+    let clean = docs("examples/import/queues.yaml");
+    for text in [config_map("any", &clean), clean.replace("    queues:", "\tqueues:"), clean] {
+        let [lf, cr] = ["\n", "\r"].map(|end| import(&text.replace('\n', end)).map_err(|refusal| refusal.problem));
+        assert_eq!(cr, lf);
+    }
+}
+
+#[test]
+fn objects_that_run_together_are_not_taken_for_the_first() {
+    let maps = ["a", "b"].map(|name| config_map(name, &file("[{name: a}]")));
+    assert_refused(import(&maps.concat()), "line 6: kind is given twice");
+}

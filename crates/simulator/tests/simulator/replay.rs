@@ -77,6 +77,7 @@ fn a_trace_reads_the_same_however_it_was_saved() {
         ("pool;submit;duration\n", "with commas between them"),
         ("pool,submit,duration,priorty\n", "\"priorty\" is neither a resource of this cluster (gpu)"),
         ("pool,submit,duration\r\na,0,1\r\n\r\na,0,-1\r\n", "line 4: duration: -1 is not between"),
+        ("\u{feff}pool,submit,duration\ra,0,1\ra,0,1\r\ra,0,-1\r", "line 5: duration: -1 is not between"),
         ("pool,submit,duration\na,0,NaN\n", "line 2: duration"),
         ("pool,submit,duration\na,0\n", "line 2: there are 2 values under 3 headings"),
         ("id,pool,submit,duration\nx,a,0,1\nx,a,0,1\n", "line 3: id: task x is listed twice"),
