@@ -81,6 +81,17 @@ impl<'a> Survey<'a> {
     /// Each pool enters a cluster by the partition that has most of its work, or else the first that is open to it.
     fn enter(&mut self, cluster: usize, preferred: &[usize]) {
         let (tree, load) = (self.tree, self.clusters[cluster]);
+        // Handed down, so that a long blacklist is searched once, and not again for each pool below it.
+        let mut barred = Vec::with_capacity(tree.pools().len());
+        for entry in tree.pools() {
+            barred.push(match entry.parent {
+                Some(parent) => {
+                    barred[parent.index()]
+                        || entry.spec.routing.as_ref().is_some_and(|own| own.blacklist.contains(&load.name))
+                }
+                None => tree.routing().blacklist.contains(&load.name),
+            });
+        }
         for (position, partition) in load.partitions.iter().enumerate() {
             let mut bounds = vec![None; tree.pools().len()];
             for (path, bound) in &partition.bounds {
@@ -102,7 +113,7 @@ impl<'a> Survey<'a> {
                 nearest.push(gate);
                 let chosen = &mut self.entries[pool.index()][cluster];
                 let is_better = gate.is_some() && (chosen.is_none() || preferred[pool.index()] == position);
-                if is_better && !self.rules[pool.index()].blacklists(&load.name) {
+                if is_better && !barred[pool.index()] {
                     *chosen = gate;
                 }
             }

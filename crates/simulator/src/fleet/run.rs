@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BinaryHeap, VecDeque},
+    collections::{BTreeSet, BinaryHeap, VecDeque},
     time::Duration,
 };
 
@@ -49,6 +49,8 @@ struct Clusters<'a> {
     pooled: bool,
     leaves: Vec<PoolIx>,
     queues: Vec<Vec<VecDeque<Job>>>,
+    /// The first job of each queue that has one, oldest first, so that a start need not look at every pool.
+    heads: Vec<BTreeSet<(u64, PoolIx)>>,
     running: Vec<Vec<u64>>,
     submitted: Vec<Vec<u64>>,
     /// Times that are not negative sort as their bits do.
@@ -64,6 +66,7 @@ impl<'a> Clusters<'a> {
             pooled,
             leaves: simulation.tree.iter().filter(|(_, pool)| pool.is_leaf()).map(|(pool, _)| pool).collect(),
             queues: vec![vec![VecDeque::new(); pools]; sites],
+            heads: vec![BTreeSet::new(); sites],
             running: vec![vec![0; pools]; sites],
             submitted: vec![vec![0; pools]; sites],
             endings: BinaryHeap::new(),
@@ -76,7 +79,10 @@ impl<'a> Clusters<'a> {
         if self.has_room(site, job.pool) {
             self.start(site, job, job.arrival);
         } else {
-            self.queues[if self.pooled { 0 } else { site }][job.pool.index()].push_back(job);
+            let queues = if self.pooled { 0 } else { site };
+            let queue = &mut self.queues[queues][job.pool.index()];
+            self.heads[queues].extend(queue.is_empty().then(|| head(&job)));
+            queue.push_back(job);
         }
     }
 
@@ -85,11 +91,13 @@ impl<'a> Clusters<'a> {
             self.endings.pop();
             self.simulation.tree.lineage(pool).for_each(|pool| self.running[site][pool.index()] -= 1);
             let queues = if self.pooled { 0 } else { site };
-            loop {
-                let heads = self.leaves.iter().filter_map(|pool| self.queues[queues][pool.index()].front());
-                let ready = heads.filter(|job| self.has_room(site, job.pool));
-                let Some(&job) = ready.min_by(|a, b| a.arrival.total_cmp(&b.arrival)) else { break };
-                self.queues[queues][job.pool.index()].pop_front();
+            while self.has_room(site, PoolIx::ROOT)
+                && let Some(&(_, pool)) = self.heads[queues].iter().find(|(_, pool)| self.has_room(site, *pool))
+            {
+                let queue = &mut self.queues[queues][pool.index()];
+                let job = queue.pop_front().expect("a head is in its queue");
+                self.heads[queues].remove(&head(&job));
+                self.heads[queues].extend(queue.front().map(head));
                 self.start(site, job, f64::from_bits(time));
             }
         }
@@ -212,6 +220,10 @@ impl<'a> Router<'a> {
         });
         self.rng.sample(&*draw)
     }
+}
+
+fn head(job: &Job) -> (u64, PoolIx) {
+    (job.arrival.to_bits(), job.pool)
 }
 
 fn stamp(seconds: f64) -> Timestamp {

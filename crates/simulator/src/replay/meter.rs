@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use foldhash::{HashMap, HashSet};
 use respool_capacity::Calculator;
-use respool_common::{Ledger, Name, PoolIx, PoolPath, Rule, Task, ledger::Kind};
+use respool_common::{Amount, Ledger, Name, PoolIx, PoolPath, Rule, Task, ledger::Kind};
 
 use super::{Job, Phase, number_of, report::*};
 
@@ -131,10 +131,12 @@ impl Meter {
         let (mut by_pool, mut by_size) = (BTreeMap::<_, Vec<usize>>::new(), BTreeMap::<_, Vec<usize>>::new());
         let counted = |&number: &usize| jobs[number].phase != Phase::Expected && jobs[number].task.pool.is_some();
         let counted = Vec::from_iter((0..jobs.len()).filter(counted));
+        let largest = |kind| ledger.partitions().iter().map(|partition| partition.largest().get(kind)).max();
+        let largest = Vec::from_iter(ledger.kinds().map(|(kind, _)| largest(kind).unwrap_or(0)));
         for &number in &counted {
             let task = &jobs[number].task;
             task.pool.iter().for_each(|pool| by_pool.entry(pool).or_default().push(number));
-            by_size.entry(size(task, ledger)).or_default().push(number);
+            by_size.entry(size(task, ledger, &largest)).or_default().push(number);
         }
         let outcome = |numbers: &[usize]| self.outcome(end, jobs, numbers);
         let pools = by_pool.into_iter().map(|(path, numbers)| {
@@ -181,10 +183,12 @@ impl Meter {
     }
 }
 
-fn size(task: &Task, ledger: &Ledger) -> Size {
-    let largest = |kind| ledger.partitions().iter().map(|partition| partition.largest().get(kind)).max().unwrap_or(0);
-    let parts =
-        task.request.iter().map(|(name, amount)| amount as f64 / ledger.find_kind(name).map_or(0, largest) as f64);
+/// `largest` is the most that any node has, by kind.
+fn size(task: &Task, ledger: &Ledger, largest: &[Amount]) -> Size {
+    let parts = task
+        .request
+        .iter()
+        .map(|(name, amount)| amount as f64 / ledger.find_kind(name).map_or(0, |kind| largest[kind]) as f64);
     Size::of(parts.fold(0.0, f64::max) * f64::from(task.gang_size.unwrap_or(1)))
 }
 

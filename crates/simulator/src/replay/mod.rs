@@ -167,10 +167,7 @@ impl<'a> Run<'a> {
         for number in 0..run.jobs.len() {
             match run.jobs[number] {
                 Job { phase: Phase::Expected, submit: Some(submit), .. } => run.schedule(submit, Event::Arrive, number),
-                Job { phase: Phase::Running, ref task, .. } => {
-                    let unsaved = start.duration_since(task.checkpointed_at.max(task.started_at).unwrap_or(start));
-                    run.schedule_run(number, unsaved.try_into().unwrap_or_default());
-                }
+                Job { phase: Phase::Running, .. } => run.schedule_run(number, run.jobs[number].unsaved(start)),
                 _ => {}
             }
         }
