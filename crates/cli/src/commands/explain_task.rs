@@ -44,7 +44,9 @@ impl Question {
         for loaded in input::ledgers(&input::tree(pools)?, states) {
             let (ledger, now) = loaded?;
             let cluster = ledger.name().clone();
-            if clusters.include(&cluster) {
+            // The pass is the dear part, and tells nothing of a task that is elsewhere.
+            let is_elsewhere = matches!(self, Self::About(id) if ledger.find_task(id).is_none());
+            if clusters.include(&cluster) && !is_elsewhere {
                 let mut preemptor = Preemptor::decided(ledger, now);
                 let explanation = match self {
                     Self::About(id) => preemptor.explain(id, now, now),
