@@ -17,7 +17,6 @@ use serde::de::DeserializeOwned;
 pub use crate::{
     connection::{Connection, read_authorities, save_token},
     events::{EventStream, Notice},
-    routes::Precondition,
 };
 
 /// Long enough to store the largest report that the limits allow.
@@ -32,14 +31,14 @@ pub struct Client {
 
 impl Client {
     /// Starts a request to `/v1/<steps>`. Each step is escaped, so a user's text stays one step.
-    pub fn request<'a>(&self, method: Method, steps: impl IntoIterator<Item = &'a str>) -> RequestBuilder {
+    fn request<'a>(&self, method: Method, steps: impl IntoIterator<Item = &'a str>) -> RequestBuilder {
         let mut url = self.base.clone();
         url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().push("v1").extend(steps);
         self.http.request(method, url).bearer_auth(&self.token)
     }
 
     /// Sends a request and reads its JSON reply.
-    pub async fn fetch<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Problem> {
+    async fn fetch<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Problem> {
         self.read(self.send(request.timeout(DEADLINE)).await?).await
     }
 

@@ -10,19 +10,9 @@ use serde_json::Value;
 
 use crate::{Client, DEADLINE};
 
-/// The revision that a change to the configuration must find, if any.
-pub type Precondition = Option<u64>;
-
-fn edit(request: RequestBuilder, options: &EditOptions, expected: Precondition) -> RequestBuilder {
-    match expected {
-        Some(revision) => request.query(options).header(header::IF_MATCH, format!("\"{revision}\"")),
-        None => request.query(options),
-    }
-}
-
 impl Client {
     /// Starts a request to `/v1/<prefix>/<pool>`.
-    pub fn pool_request(&self, method: Method, prefix: &[&str], pool: &PoolPath) -> RequestBuilder {
+    pub(crate) fn pool_request(&self, method: Method, prefix: &[&str], pool: &PoolPath) -> RequestBuilder {
         let steps = pool.strip_prefix('/').unwrap_or(pool).split('/');
         // A route's wildcard cannot be empty, so the root is an escaped slash.
         self.request(method, prefix.iter().copied().chain(steps.map(|step| if step.is_empty() { "/" } else { step })))
@@ -38,13 +28,18 @@ impl Client {
         Ok((self.read(response).await?, revision.ok_or_else(|| Problem::internal("the reply has no ETag"))?))
     }
 
+    /// Fails with `Outdated` unless the server is at the `expected` revision, if one is given.
     pub async fn put_config(
         &self,
         config: &Config,
         options: &EditOptions,
-        expected: Precondition,
+        expected: Option<u64>,
     ) -> Result<Revision, Problem> {
-        self.fetch(edit(self.request(Method::PUT, ["config"]), options, expected).json(config)).await
+        let mut request = self.request(Method::PUT, ["config"]).query(options);
+        if let Some(revision) = expected {
+            request = request.header(header::IF_MATCH, format!("\"{revision}\""));
+        }
+        self.fetch(request.json(config)).await
     }
 
     pub async fn history(&self, query: &HistoryQuery) -> Result<History, Problem> {
@@ -64,39 +59,23 @@ impl Client {
     }
 
     /// Creates a pool, or replaces its settings and keeps its children.
-    pub async fn put_pool(
-        &self,
-        pool: &PoolView,
-        options: &EditOptions,
-        expected: Precondition,
-    ) -> Result<Revision, Problem> {
-        self.fetch(edit(self.pool_request(Method::PUT, &["pools"], &pool.path), options, expected).json(pool)).await
+    pub async fn put_pool(&self, pool: &PoolView, options: &EditOptions) -> Result<Revision, Problem> {
+        self.fetch(self.pool_request(Method::PUT, &["pools"], &pool.path).query(options).json(pool)).await
     }
 
     /// Like [`Self::put_pool`], but fails with `Outdated` if the pool exists.
     pub async fn create_pool(&self, pool: &PoolView, options: &EditOptions) -> Result<Revision, Problem> {
-        let request = edit(self.pool_request(Method::PUT, &["pools"], &pool.path), options, None);
+        let request = self.pool_request(Method::PUT, &["pools"], &pool.path).query(options);
         self.fetch(request.header(header::IF_NONE_MATCH, "*").json(pool)).await
     }
 
     /// Sends a JSON merge patch. A new `path` or `name` in it moves the pool.
-    pub async fn patch_pool(
-        &self,
-        path: &PoolPath,
-        patch: &Value,
-        options: &EditOptions,
-        expected: Precondition,
-    ) -> Result<Revision, Problem> {
-        self.fetch(edit(self.pool_request(Method::PATCH, &["pools"], path), options, expected).json(patch)).await
+    pub async fn patch_pool(&self, path: &PoolPath, patch: &Value, options: &EditOptions) -> Result<Revision, Problem> {
+        self.fetch(self.pool_request(Method::PATCH, &["pools"], path).query(options).json(patch)).await
     }
 
-    pub async fn delete_pool(
-        &self,
-        path: &PoolPath,
-        options: &EditOptions,
-        expected: Precondition,
-    ) -> Result<Revision, Problem> {
-        self.fetch(edit(self.pool_request(Method::DELETE, &["pools"], path), options, expected)).await
+    pub async fn delete_pool(&self, path: &PoolPath, options: &EditOptions) -> Result<Revision, Problem> {
+        self.fetch(self.pool_request(Method::DELETE, &["pools"], path).query(options)).await
     }
 
     pub async fn clusters(&self) -> Result<Vec<ClusterSummary>, Problem> {

@@ -16,7 +16,7 @@ use crate::{
     output::Output,
     view::{
         amount,
-        capacity::{place, stands_for, write_warnings},
+        capacity::{is_chosen, place, write_warnings},
     },
 };
 
@@ -77,8 +77,7 @@ impl Args {
             let question = async |cluster: &_| client.explain_pool(cluster, path).await;
             explanations = block_on(async { Ok(self.clusters.ask(&client, question).await?) })?;
         }
-        let shows =
-            |resource: &str| self.resource.is_empty() || self.resource.iter().any(|name| stands_for(name, resource));
+        let shows = |resource: &str| is_chosen(&self.resource, resource);
         for explanation in &mut explanations {
             explanation.warnings.retain(|warning| shows(&warning.resource));
             explanation

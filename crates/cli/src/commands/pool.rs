@@ -163,11 +163,11 @@ impl Args {
             Action::Set { settings, unset, target } => set(target, &settings, &unset).await?,
             Action::Move { target, new_path } => {
                 let (client, path, options) = target.open()?;
-                client.patch_pool(&path, &json!({"path": new_path}), &options, None).await?
+                client.patch_pool(&path, &json!({"path": new_path}), &options).await?
             }
             Action::Delete { recursive, target } => {
                 let (client, path, options) = target.open()?;
-                client.delete_pool(&path, &EditOptions { recursive, ..options }, None).await?
+                client.delete_pool(&path, &EditOptions { recursive, ..options }).await?
             }
         };
         out.show(&revision, |w| {
@@ -212,7 +212,7 @@ async fn set(target: Target, settings: &Settings, unset: &[String]) -> Result<Re
             old.chain([EVERY_RESOURCE]).for_each(|resource| _ = new.entry(resource).or_insert(Value::Null));
         }
     }
-    Ok(client.patch_pool(&path, &patch.into(), &options, None).await?)
+    Ok(client.patch_pool(&path, &patch.into(), &options).await?)
 }
 
 fn write_list(w: &mut dyn Write, list: &PoolList) -> io::Result<()> {

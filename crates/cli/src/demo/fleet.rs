@@ -3,8 +3,8 @@
 use std::f64::consts::TAU;
 
 use respool_common::{Amount, ClusterName, Name, Node, Resources};
+use respool_simulator::synthetic;
 
-pub const GPU: Name = Name::fixed("nvidia.com/gpu");
 /// The label by which the demo knows its own nodes.
 pub const MARK: Name = Name::fixed("respool-demo");
 pub const SERVICES: [&str; 2] = ["ocr", "speech"];
@@ -105,7 +105,5 @@ fn nodes(model: &str, partition: &'static str, count: usize, capacity: Resources
 }
 
 fn amounts(cores: Amount, gibibytes: Amount, gpus: Amount) -> Resources {
-    [(Name::fixed("cpu"), cores * 1000), (Name::fixed("memory"), gibibytes << 30), (GPU, gpus * 1000)]
-        .into_iter()
-        .collect()
+    synthetic::resources(cores * 1000, gibibytes << 10, gpus * 1000)
 }

@@ -10,6 +10,7 @@ use console::style;
 use jiff::Timestamp;
 use respool_client::Client;
 use respool_common::{ClusterName, ClusterState, PoolView, Problem, ProblemKind, api::EditOptions};
+use respool_simulator::synthetic::GPU;
 use serde_json::json;
 
 use self::{fleet::Blueprint, scheduler::Scheduler};
@@ -54,7 +55,7 @@ pub async fn welcome(client: &Client) -> Result<()> {
         page,
         "\nThe demo plays three clusters whose tasks arrive, borrow, are evicted and finish. One of them:\n"
     )?;
-    Filter { resource: vec![fleet::GPU], ..Filter::default() }.apply(vec![capacity])?.write(&mut page)?;
+    Filter { resource: vec![GPU], ..Filter::default() }.apply(vec![capacity])?.write(&mut page)?;
     writeln!(page, "\nIn another terminal, try:")?;
     let program = std::env::args().next().unwrap_or_else(|| "respool".into());
     let hints = [
@@ -110,7 +111,7 @@ async fn plant_tree(client: &Client, revision: u64) -> Result<()> {
     for name in fleet::SERVICES {
         let spec = serde_json::from_value(json!({"name": name, "guarantee": "1w"}))?;
         let pool = PoolView { path: format!("/services/{name}").parse()?, spec };
-        client.put_pool(&pool, &because(format!("Deploy the {name} service")), None).await?;
+        client.put_pool(&pool, &because(format!("Deploy the {name} service"))).await?;
     }
     Ok(())
 }

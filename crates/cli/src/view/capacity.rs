@@ -70,7 +70,7 @@ impl Filter {
     }
 
     fn shows(&self, resource: &str) -> bool {
-        self.resource.is_empty() || self.resource.iter().any(|name| stands_for(name, resource))
+        is_chosen(&self.resource, resource)
     }
 
     fn narrow(&self, pool: &mut PoolCapacity) {
@@ -85,7 +85,12 @@ impl Filter {
     }
 }
 
-pub fn stands_for(typed: &str, resource: &str) -> bool {
+/// Whether `--resource` lets a resource through.
+pub fn is_chosen(typed: &[Name], resource: &str) -> bool {
+    typed.is_empty() || typed.iter().any(|name| stands_for(name, resource))
+}
+
+fn stands_for(typed: &str, resource: &str) -> bool {
     resource == typed || resource.rsplit('/').next() == Some(typed)
 }
 
