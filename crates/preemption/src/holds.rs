@@ -14,7 +14,7 @@ use crate::{
     cost::Rank,
     plan::{Batch, batches},
     search::{Spread, suits},
-    world::{Tier, World, later},
+    world::{Lot, Tier, World, later},
 };
 
 /// A hold's patience doubles each time that it gives up, so that it outlasts any task in the end.
@@ -133,8 +133,9 @@ fn choose(world: &World, claim: &Claim, is_open: impl Fn(TaskIx, NodeIx) -> bool
         let prospect = |node| {
             let (site, mut need) = (world.site(node), Vector::ZERO);
             need.add(&first.request, places(node, &chosen) as i128);
+            let is_borrowed = |lot: &&Lot| lot.tier < Tier::Any && world.exact_tier(site.partition, lot) < Tier::Any;
             let mut within_reach = site.free.clone();
-            site.lots.iter().filter(|lot| lot.tier < Tier::Any).for_each(|lot| within_reach.add(&lot.frees, 1));
+            site.lots.iter().filter(is_borrowed).for_each(|lot| within_reach.add(&lot.frees, 1));
             ((missing(&need, &site.free) + missing(&need, &within_reach)).to_bits(), node)
         };
         let suitable = world.zone(first.partition).nodes().filter(|&node| {

@@ -62,7 +62,7 @@ impl<'t, 'a> Trial<'t, 'a> {
         }
         world.survey(partition);
         let query = Query { task, partition, shape, spread, is_barred: &|node| is_barred(world, task, node) };
-        let (before, mut found) = (effort.nodes, None);
+        let mut found = None;
         while let Some(&round) = rounds.first() {
             let hunt = Hunt { query: &query, claim, toll: &self.toll, round, is_final: self.is_simple };
             found = index.find_victims(world, hunt, effort);
@@ -75,7 +75,7 @@ impl<'t, 'a> Trial<'t, 'a> {
             }
             *rounds = &rounds[1..];
         }
-        world.count_visits(partition, effort.nodes - before);
+        effort.misleading.drain(..).for_each(|node| world.narrow(node));
         let (node, lots) = found?;
         lots.into_iter().for_each(|lot| self.evict(lot, partition, rounds[0]));
         Some(node)

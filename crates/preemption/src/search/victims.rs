@@ -29,12 +29,14 @@ const DECISION_EFFORT: u64 = 1_000_000;
 const BOUND_EFFORT: u64 = 2_000;
 
 /// What the searches of one decision have cost.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Effort {
     steps: u64,
     pub nodes: u64,
     /// Some search stopped before it had proved its answer the cheapest.
     pub was_cut: bool,
+    /// Nodes that were looked into for a victim that has stopped borrowing.
+    pub misleading: Vec<NodeIx>,
 }
 
 /// Who is looking, and by which rules.
@@ -179,6 +181,7 @@ impl Visitor for Search<'_, '_> {
         let found = subset::cheapest(world, node, hunt.query.shape, &mut terms, (self.horizon(), budget));
         self.effort.steps += found.effort;
         self.effort.nodes += 1;
+        self.effort.misleading.extend(terms.was_misled.then_some(node));
         self.effort.was_cut |= !found.is_exact || self.effort.steps > DECISION_EFFORT;
         if let Some((cost, lots)) = found.best {
             self.best = Some((cost, node, lots));
@@ -236,11 +239,13 @@ pub(crate) struct Lawful<'w, 'a> {
     gone: SmallVec<[(PoolIx, Vector); 4]>,
     /// The chosen lots in other pools, one of each kind, with their number.
     kinds: SmallVec<[(&'w Lot, u32); 8]>,
+    /// Some lot's tier said too much.
+    was_misled: bool,
 }
 
 impl<'w, 'a> Lawful<'w, 'a> {
     pub fn new(world: &'w World, hunt: Hunt<'a>, stake: &'a Stake, node: NodeIx) -> Self {
-        Self { world, hunt, stake, node, gone: SmallVec::new(), kinds: SmallVec::new() }
+        Self { world, hunt, stake, node, gone: SmallVec::new(), kinds: SmallVec::new(), was_misled: false }
     }
 
     /// Counts a lot as gone (`sign` 1), or back (-1).
@@ -278,8 +283,11 @@ impl<'w> Terms<'w> for Lawful<'w, '_> {
     fn considers(&mut self, lot: &Lot) -> bool {
         let Hunt { claim, round, .. } = self.hunt;
         let tier = if round == Rule::FairShare { Tier::AboveEntitlement } else { Tier::AboveGuarantee };
-        (lot.tier <= tier || lot.pool == claim.pool)
-            && claim.rule_for(self.world, (self.stake, round), lot, |_, kind| lot.request().get(kind)).is_some()
+        if lot.pool != claim.pool && (lot.tier > tier || self.world.exact_tier(self.stake.partition, lot) > tier) {
+            self.was_misled |= lot.tier <= tier;
+            return false;
+        }
+        claim.rule_for(self.world, (self.stake, round), lot, |_, kind| lot.request().get(kind)).is_some()
     }
 
     fn is_useful(&self, lot: &Lot) -> bool {

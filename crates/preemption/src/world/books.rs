@@ -30,6 +30,28 @@ static IDLE: Account = Account {
     marks: Marks::NONE,
 };
 
+/// By pool. Most pools of a large tree are idle in most partitions, and have none.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Accounts(Vec<Option<Box<Account>>>);
+
+impl Accounts {
+    fn get(&self, pool: PoolIx) -> &Account {
+        self.0.get(pool.index()).and_then(Option::as_deref).unwrap_or(&IDLE)
+    }
+
+    pub fn open(&mut self, pool: PoolIx) -> &mut Account {
+        if self.0.len() <= pool.index() {
+            self.0.resize(pool.index() + 1, None);
+        }
+        self.0[pool.index()].get_or_insert_default()
+    }
+
+    /// Those that have one.
+    pub fn pools(&self) -> impl Iterator<Item = PoolIx> + '_ {
+        (0..).zip(&self.0).filter(|(_, account)| account.is_some()).map(|(pool, _)| PoolIx(pool))
+    }
+}
+
 /// The unused guarantee that `lend: false` keeps in a subtree.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Kept {
@@ -58,7 +80,7 @@ pub(crate) enum Bound {
 
 impl World {
     pub fn account(&self, partition: PartitionIx, pool: PoolIx) -> &Account {
-        self.zones[partition].accounts.get(&pool).unwrap_or(&IDLE)
+        self.zones[partition].accounts.get(pool)
     }
 
     /// The amounts of `need` in which a pool has a guarantee, or else all of them.
@@ -207,7 +229,7 @@ impl World {
         let zone = &mut self.zones[partition];
         zone.survey.usage_moved(leaf);
         for pool in tree.lineage(leaf) {
-            let account = zone.accounts.entry(pool).or_default();
+            let account = zone.accounts.open(pool);
             account.usage.add(&entry.request, sign);
             if role == Role::Ready {
                 account.promised.add(&entry.request, sign);
@@ -254,7 +276,7 @@ impl World {
         let mut change = Vector::ZERO;
         for pool in self.ledger.tree().lineage(from) {
             let Some(kept) = zone.kept.get_mut(&pool) else { continue };
-            let usage = &zone.accounts.get(&pool).unwrap_or(&IDLE).usage;
+            let usage = &zone.accounts.get(pool).usage;
             kept.below.add(&change, 1);
             let idle = |kind| kept.below.get(kind).max(kept.guarantee.get(kind) - usage.get(kind));
             change = self.ledger.kinds().map(|(kind, _)| (kind, idle(kind) - kept.idle.get(kind))).collect();

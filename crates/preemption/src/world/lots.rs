@@ -186,7 +186,10 @@ impl World {
                 continue;
             }
             match self.lot(partition, task) {
-                Ok(lot) => lots.push(lot),
+                Ok(mut lot) => {
+                    self.grade(node, &mut lot);
+                    lots.push(lot);
+                }
                 Err(ripe) => next_ripe = next_ripe.min(ripe),
             }
         }
@@ -222,9 +225,6 @@ impl World {
                 evictable_at = evictable_at.max(summary.evictable_at);
                 self.jobs[job].summary = Some(summary);
             }
-        }
-        if !lot.rank.is_production() {
-            lot.tier = self.account(partition, pool).marks.tier(lot.request());
         }
         if evictable_at <= self.now { Ok(lot) } else { Err(evictable_at) }
     }

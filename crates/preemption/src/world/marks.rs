@@ -1,7 +1,7 @@
 //! Which pools borrow, so that searches look only where a victim could be.
 //!
-//! Marks may say too much and never too little. Changing a pool's marks touches all its nodes, so a pool that
-//! hovers about its entitlement keeps them until searches have wasted as much time on it as that would take.
+//! A lot's tier may say too much and never too little. So a pool that stops borrowing disturbs no node: only those
+//! where a search then wastes its time are drawn up again, and most are too dear ever to be looked into.
 
 use std::collections::BTreeSet;
 
@@ -9,10 +9,10 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use respool_common::{
     PoolIx,
-    ledger::{Kind, PartitionIx, Vector},
+    ledger::{Kind, NodeIx, PartitionIx, Vector},
 };
 
-use super::{Aspect, World};
+use super::{Aspect, Lot, World};
 
 /// A superset of the tasks that some rule could evict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,35 +30,54 @@ struct Kinds {
     above_guarantee: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Marks {
-    kinds: Kinds,
-    /// If it is above its entitlement, the bits of the highest load that it could have after an eviction.
-    load: Option<u64>,
-    /// The value of [`Survey::visits`] at which marks that say too much are dropped.
-    lapse: Option<u64>,
-}
+impl Kinds {
+    const NONE: Self = Self { guaranteed: 0, above_entitlement: 0, above_guarantee: 0 };
 
-impl Marks {
-    pub const NONE: Self =
-        Self { kinds: Kinds { guaranteed: 0, above_entitlement: 0, above_guarantee: 0 }, load: None, lapse: None };
-
-    /// The narrowest tier of a task in this pool that is not production work.
-    pub fn tier(&self, request: &Vector) -> Tier {
-        let requested = request.iter().fold(0, |kinds, (kind, _)| kinds | bit(kind));
-        let governed = Some(requested & self.kinds.guaranteed).filter(|&kinds| kinds != 0).unwrap_or(requested);
-        if governed & self.kinds.above_entitlement != 0 {
+    fn tier(self, lot: &Lot) -> Tier {
+        let requested = kinds_of(lot.request());
+        let governed = Some(requested & self.guaranteed).filter(|&kinds| kinds != 0).unwrap_or(requested);
+        if lot.rank.is_production() {
+            Tier::Any
+        } else if governed & self.above_entitlement != 0 {
             Tier::AboveEntitlement
-        } else if governed & self.kinds.above_guarantee != 0 {
+        } else if governed & self.above_guarantee != 0 {
             Tier::AboveGuarantee
         } else {
             Tier::Any
         }
     }
+
+    /// The least that says as much as both.
+    fn widened_to(self, other: Self) -> Self {
+        Self {
+            guaranteed: other.guaranteed,
+            above_entitlement: self.above_entitlement | other.above_entitlement,
+            above_guarantee: self.above_guarantee | other.above_guarantee,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Marks {
+    exact: Kinds,
+    /// Every lot's tier says at least this much, but for those in the slots that are `narrowed`. So a pool that
+    /// hovers about its entitlement disturbs only those.
+    wide: Kinds,
+    narrowed: Vec<usize>,
+    /// If it is above its entitlement, the bits of the highest load that it could have after an eviction.
+    load: Option<u64>,
+}
+
+impl Marks {
+    pub const NONE: Self = Self { exact: Kinds::NONE, wide: Kinds::NONE, narrowed: Vec::new(), load: None };
 }
 
 fn bit(kind: Kind) -> u64 {
     1 << kind.min(63)
+}
+
+fn kinds_of(request: &Vector) -> u64 {
+    request.iter().fold(0, |kinds, (kind, _)| kinds | bit(kind))
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,9 +87,6 @@ pub(super) struct Survey {
     moved: IndexSet<PoolIx, RandomState>,
     /// The leaves above their entitlement, by [`Marks::load`].
     borrowers: BTreeSet<(u64, PoolIx)>,
-    /// How many nodes searches have looked into.
-    visits: u64,
-    lapses: BTreeSet<(u64, PoolIx)>,
 }
 
 impl Survey {
@@ -90,11 +106,8 @@ impl World {
     pub fn survey(&mut self, partition: PartitionIx) {
         let zone = &mut self.zones[partition];
         if !std::mem::replace(&mut zone.survey.current, true) {
-            zone.survey.moved.extend(zone.accounts.keys().filter(|&&pool| self.ledger.tree()[pool].is_leaf()));
-        }
-        while let Some(&(_, leaf)) = zone.survey.lapses.first().filter(|(lapse, _)| *lapse <= zone.survey.visits) {
-            zone.survey.lapses.pop_first();
-            zone.survey.moved.insert(leaf);
+            let leaves = zone.accounts.pools().filter(|&pool| self.ledger.tree()[pool].is_leaf());
+            Vec::from_iter(leaves).into_iter().for_each(|leaf| self.mark(partition, leaf));
         }
         while let Some(leaf) = self.zones[partition].survey.moved.pop() {
             self.mark(partition, leaf);
@@ -102,8 +115,14 @@ impl World {
         self.draw_up_lots(partition);
     }
 
-    pub fn count_visits(&mut self, partition: PartitionIx, nodes: u64) {
-        self.zones[partition].survey.visits += nodes;
+    /// The narrowest tier that a lot could have, as of the last survey.
+    pub fn exact_tier(&self, partition: PartitionIx, lot: &Lot) -> Tier {
+        self.account(partition, lot.pool).marks.exact.tier(lot)
+    }
+
+    /// Has the next survey draw up a node whose tiers say too much.
+    pub fn narrow(&mut self, node: NodeIx) {
+        self.touch(node, Aspect::Lots);
     }
 
     /// The leaves above their entitlement, fullest first, each with the highest load that an eviction could leave.
@@ -111,42 +130,52 @@ impl World {
         self.zones[partition].survey.borrowers.iter().rev().map(|&(load, leaf)| (leaf, f64::from_bits(load)))
     }
 
+    /// Gives its tier to a lot that is being drawn up on a node.
+    pub(super) fn grade(&mut self, node: NodeIx, lot: &mut Lot) {
+        let site = &self.sites[node.0 as usize];
+        let account = self.zones[site.partition].accounts.open(lot.pool);
+        let marks = &mut account.marks;
+        lot.tier = marks.exact.tier(lot);
+        if marks.wide != marks.exact && marks.wide.tier(lot) != lot.tier {
+            marks.narrowed.push(site.slot);
+            if marks.narrowed.len() > account.running.len() {
+                (marks.wide, marks.narrowed) = (marks.exact, Vec::new());
+            }
+        }
+    }
+
     fn mark(&mut self, partition: PartitionIx, leaf: PoolIx) {
         let (zone, quotas) = (&mut self.zones[partition], self.calculator.partition(partition));
-        let (survey, account) = (&mut zone.survey, &mut zone.accounts[&leaf]);
+        let (borrowers, account) = (&mut zone.survey.borrowers, zone.accounts.open(leaf));
         account.running.remeasure(&self.ledger);
         let (mut exact, mut load) = (Kinds::default(), None);
         for (kind, _) in self.ledger.kinds() {
             let (usage, guarantee) = (account.usage.get(kind), quotas.guarantee(leaf, kind));
-            let entitlement = quotas.entitlement(leaf, kind);
             exact.guaranteed |= if guarantee > 0 { bit(kind) } else { 0 };
             exact.above_guarantee |= if usage > guarantee { bit(kind) } else { 0 };
+            let entitlement = quotas.entitlement(leaf, kind);
             if usage > entitlement {
                 exact.above_entitlement |= bit(kind);
                 let left = (usage - account.running.least(kind)).max(0);
                 load = load.max(Some(if left == 0 { 0 } else { (left as f64 / entitlement as f64).to_bits() }));
             }
         }
-        let old = account.marks;
-        if load != old.load {
-            old.load.inspect(|&load| _ = survey.borrowers.remove(&(load, leaf)));
-            survey.borrowers.extend(load.map(|load| (load, leaf)));
+        let marks = &mut account.marks;
+        if load != marks.load {
+            marks.load.inspect(|&load| _ = borrowers.remove(&(load, leaf)));
+            borrowers.extend(load.map(|load| (load, leaf)));
+            marks.load = load;
         }
-        let lapsed = old.lapse.is_some_and(|lapse| lapse <= survey.visits);
-        let kinds = Kinds {
-            guaranteed: exact.guaranteed,
-            above_entitlement: exact.above_entitlement | if lapsed { 0 } else { old.kinds.above_entitlement },
-            above_guarantee: exact.above_guarantee | if lapsed { 0 } else { old.kinds.above_guarantee },
+        let before = std::mem::replace(&mut marks.exact, exact);
+        if before.widened_to(exact) == before {
+            return;
+        }
+        let (narrowed, wide) = (std::mem::take(&mut marks.narrowed), marks.wide.widened_to(exact));
+        let nodes = if std::mem::replace(&mut marks.wide, wide) == wide {
+            Vec::from_iter(narrowed.into_iter().filter_map(|slot| zone.node(slot)))
+        } else {
+            Vec::from_iter(account.running.all().filter_map(|task| self.seats[task.0 as usize].at))
         };
-        let lapse = (kinds != exact).then(|| old.lapse.unwrap_or(survey.visits + 4 * account.running.len() as u64));
-        if lapse != old.lapse {
-            old.lapse.inspect(|&lapse| _ = survey.lapses.remove(&(lapse, leaf)));
-            survey.lapses.extend(lapse.map(|lapse| (lapse, leaf)));
-        }
-        account.marks = Marks { kinds, load, lapse };
-        if kinds != old.kinds {
-            let seats = account.running.all().map(|task| self.seats[task.0 as usize].at);
-            Vec::from_iter(seats.flatten()).into_iter().for_each(|node| self.touch(node, Aspect::Lots));
-        }
+        nodes.into_iter().for_each(|node| self.touch(node, Aspect::Lots));
     }
 }

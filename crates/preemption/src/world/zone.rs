@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::{HashMap, fast::RandomState};
-use indexmap::IndexMap;
+use foldhash::HashMap;
 use respool_common::{
     Ledger, Name, PoolIx,
     ledger::{NodeIx, PartitionIx, Vector},
@@ -12,7 +11,7 @@ use slab::Slab;
 
 use super::{
     World,
-    books::{Account, Kept},
+    books::{Accounts, Kept},
     log::{Aspect, Log},
     marks::Survey,
     pressure::Demand,
@@ -27,7 +26,7 @@ pub(crate) struct Zone {
     logs: [Log; 3],
     /// Slots whose lots are to be drawn up again.
     pub(super) outdated: Vec<usize>,
-    pub(super) accounts: IndexMap<PoolIx, Account, RandomState>,
+    pub(super) accounts: Accounts,
     /// The pools that do not lend, and their ancestors.
     pub(super) kept: HashMap<PoolIx, Kept>,
     keepers: Vec<PoolIx>,
@@ -46,7 +45,7 @@ impl Zone {
             nodes: Slab::new(),
             logs: Default::default(),
             outdated: Vec::new(),
-            accounts: IndexMap::default(),
+            accounts: Accounts::default(),
             kept: HashMap::default(),
             keepers: quotas().filter(|(_, quota)| !quota.lend).map(|(ix, _)| ix).collect(),
             draining: quotas().filter(|(_, quota)| quota.draining).map(|(ix, _)| ix).collect(),
