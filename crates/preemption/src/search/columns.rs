@@ -11,6 +11,7 @@ use respool_common::{
 use smallvec::SmallVec;
 
 use super::{
+    minima::{FAN, Minima},
     room,
     shape::{Filter, suits},
 };
@@ -39,42 +40,25 @@ impl Subject {
     }
 }
 
-/// Rounds an amount down to 1, 1.5, 2, 3, 4, 6... of its unit, so that many requests share a column.
+/// Rounds an amount down to 1, 2, 4... of its unit, so that many requests share a column. Finer steps cost more to
+/// keep up than they rule out.
 pub(super) fn level(resource: &str, amount: i64) -> i64 {
     let unit = if Unit::of(resource) == Unit::Bytes { 1.0 } else { 1000.0 };
-    let rounded = f64::from_bits((amount as f64 / unit).to_bits() & (u64::MAX << 51));
+    let rounded = f64::from_bits((amount as f64 / unit).to_bits() & (u64::MAX << 52));
     ((rounded * unit) as i64).min(amount)
 }
 
-/// The minima of different columns come from different nodes, so together they rule out little until the last
-/// level. A wide tree gets there in few steps, and reads each row of cells at once.
-pub(super) const FAN: usize = 16;
-
-pub(super) type Row = [u64; FAN];
-
-/// Level 0 has a cell for each slot, each level above a cell for each row below, and the last has one row.
+/// A cell for each slot.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Column {
-    levels: SmallVec<[Vec<Row>; 4]>,
+    pub cells: Minima,
     version: u64,
 }
 
 impl Column {
-    pub fn row(&self, level: usize, row: usize) -> &Row {
-        &self.levels[level][row]
-    }
-
-    pub fn height(&self) -> usize {
-        self.levels.len()
-    }
-
-    pub fn least(&self) -> u64 {
-        least(self.row(self.height() - 1, 0))
-    }
-
     /// In cells.
     pub fn size(&self) -> usize {
-        self.levels.first().map_or(0, |rows| FAN * rows.len())
+        FAN * self.cells.level(0).len()
     }
 
     /// `task` is any that has the subject's filter.
@@ -87,33 +71,20 @@ impl Column {
         let clock = world.clock();
         let cell = |slot| zone.node(slot).map_or(Cost::NEVER, |node| bound(world, node, subject, task, clock)).coarse();
         match log.since(self.version, usize::MAX).filter(|_| is_built) {
-            Some(slots) => slots.for_each(|slot| self.set(slot, cell(slot))),
+            Some(slots) => {
+                // Read in one go, so that the waits for memory overlap.
+                let known = SmallVec::<[_; 32]>::from_iter(slots.map(|slot| (slot, self.cells.get(slot))));
+                for (slot, known) in known {
+                    Some(cell(slot)).filter(|&cell| cell != known).inspect(|&cell| self.cells.set(slot, cell));
+                }
+            }
             None => {
                 let cells = (0..rows).map(|row| std::array::from_fn(|at| cell(FAN * row + at)));
-                self.levels = std::iter::successors(Some(Vec::from_iter(cells)), |rows| above(rows)).collect();
+                self.cells = Minima::new(cells.collect());
             }
         }
         self.version = log.version();
     }
-
-    fn set(&mut self, mut position: usize, mut value: u64) {
-        for rows in &mut self.levels {
-            let row = &mut rows[position / FAN];
-            if std::mem::replace(&mut row[position % FAN], value) == value {
-                break;
-            }
-            (position, value) = (position / FAN, least(row));
-        }
-    }
-}
-
-fn above(rows: &[Row]) -> Option<Vec<Row>> {
-    let row = |below: &[Row]| std::array::from_fn(|at| below.get(at).map_or(u64::MAX, least));
-    (rows.len() > 1).then(|| rows.chunks(FAN).map(row).collect())
-}
-
-fn least(row: &Row) -> u64 {
-    row.iter().copied().fold(u64::MAX, u64::min)
 }
 
 fn bound(world: &World, node: NodeIx, subject: &Subject, task: &Task, clock: f64) -> Cost {

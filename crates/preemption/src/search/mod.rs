@@ -4,7 +4,9 @@
 //! [`subset`] solves exactly the few that could beat the best so far.
 
 mod columns;
+mod frontier;
 mod index;
+mod minima;
 mod room;
 mod shape;
 mod spread;

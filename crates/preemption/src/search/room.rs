@@ -4,7 +4,8 @@ use respool_common::ledger::{NodeIx, TaskIx};
 
 use super::{
     Index, Query, Shape,
-    index::{Goal, Visitor},
+    frontier::Visitor,
+    index::Goal,
 };
 use crate::{
     cost::{Cost, Rank},

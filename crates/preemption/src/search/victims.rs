@@ -10,7 +10,8 @@ use smallvec::SmallVec;
 
 use super::{
     Index, Query, Toll,
-    index::{Goal, Visitor},
+    frontier::Visitor,
+    index::Goal,
     subset::{self, Lots, Terms},
     suits,
     toll::bears_on,

@@ -25,7 +25,7 @@ use self::groups::{Groups, Membership};
 pub(crate) use self::{
     books::{Bound, Gate},
     groups::GroupIx,
-    log::Aspect,
+    log::{Aspect, Log},
     lots::{Lot, later},
     marks::Tier,
     zone::Zone,
@@ -130,9 +130,10 @@ impl World {
             job_counts: HashMap::default(),
             ledger,
         };
-        for node in Vec::from_iter(world.ledger.nodes().map(|(node, _)| node)) {
-            world.open_site(node);
-        }
+        // With like nodes side by side, a search rules out whole rows of them.
+        let mut nodes = Vec::from_iter(world.ledger.nodes().map(|(node, _)| node));
+        nodes.sort_by(|&a, &b| world.ledger.node(a).capacity.iter().cmp(world.ledger.node(b).capacity.iter()));
+        nodes.into_iter().for_each(|node| world.open_site(node));
         world
     }
 
