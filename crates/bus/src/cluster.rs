@@ -155,9 +155,7 @@ fn amounts(resources: &Resources) -> Vec<proto::Amount> {
 }
 
 fn resources(amounts: &[proto::Amount]) -> Result<Resources, Problem> {
-    let amounts = amounts.iter().map(|entry| Ok((entry.resource.parse()?, entry.amount.into())));
-    // By way of a list, whose length is known, so that each of a million tasks holds no spare room.
-    Ok(amounts.collect::<Result<Vec<_>, Problem>>()?.into_iter().collect())
+    amounts.iter().map(|entry| Ok((entry.resource.parse()?, entry.amount.into()))).collect()
 }
 
 fn constraint_messages(constraints: &[Constraint]) -> Vec<proto::Constraint> {

@@ -1,8 +1,9 @@
 //! Amounts by resource name, as documents carry them.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use smallvec::SmallVec;
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type, schema::SchemaType};
 
 use crate::{
@@ -10,22 +11,17 @@ use crate::{
     quantity::{self, Quantity, Scalar},
 };
 
-/// Amounts in order of name. A zero is never kept, so equal contents compare equal.
+/// Amounts in order of name. A zero is never kept, so equal contents compare equal. Clones share them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Resources(Vec<(Name, Amount)>);
+pub struct Resources(Arc<[(Name, Amount)]>);
 
 impl Resources {
     pub fn get(&self, resource: &str) -> Amount {
-        self.position(resource).map_or(0, |index| self.0[index].1)
+        position(&self.0, resource).map_or(0, |index| self.0[index].1)
     }
 
     pub fn add(&mut self, resource: &Name, amount: Amount) {
-        match self.position(resource) {
-            Ok(index) if self.0[index].1 + amount == 0 => drop(self.0.remove(index)),
-            Ok(index) => self.0[index].1 += amount,
-            Err(index) if amount != 0 => self.0.insert(index, (resource.clone(), amount)),
-            Err(_) => {}
-        }
+        *self = self.0.iter().cloned().chain([(resource.clone(), amount)]).collect();
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Name, Amount)> {
@@ -35,19 +31,24 @@ impl Resources {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+}
 
-    fn position(&self, resource: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|(name, _)| name.as_str().cmp(resource))
-    }
+fn position<T>(entries: &[(Name, T)], resource: &str) -> Result<usize, usize> {
+    entries.binary_search_by(|(name, _)| name.as_str().cmp(resource))
 }
 
 /// Amounts of the same resource add up.
 impl FromIterator<(Name, Amount)> for Resources {
     fn from_iter<I: IntoIterator<Item = (Name, Amount)>>(amounts: I) -> Self {
-        let amounts = amounts.into_iter();
-        let mut resources = Self(Vec::with_capacity(amounts.size_hint().0));
-        amounts.for_each(|(name, amount)| resources.add(&name, amount));
-        resources
+        let mut sums = SmallVec::<[(Name, Amount); 8]>::new();
+        for (resource, amount) in amounts {
+            match position(&sums, &resource) {
+                Ok(index) => sums[index].1 += amount,
+                Err(index) => sums.insert(index, (resource, amount)),
+            }
+        }
+        sums.retain(|(_, amount)| *amount != 0);
+        Self(Arc::from(&sums[..]))
     }
 }
 
@@ -102,8 +103,7 @@ impl<'de> de::Visitor<'de> for Visitor {
     fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Resources, A::Error> {
         let mut amounts = read_by_resource(map, |resource, text| quantity::parse_typed(resource, text, self.most))?;
         amounts.retain(|(_, amount)| *amount != 0);
-        amounts.shrink_to_fit();
-        Ok(Resources(amounts))
+        Ok(Resources(amounts.into()))
     }
 }
 
@@ -114,7 +114,7 @@ pub(crate) fn read_by_resource<'de, A: de::MapAccess<'de>, T>(
 ) -> Result<Vec<(Name, T)>, A::Error> {
     let mut entries: Vec<(Name, T)> = Vec::new();
     while let Some(resource) = map.next_key::<Name>()? {
-        let Err(index) = entries.binary_search_by(|(name, _)| name.cmp(&resource)) else {
+        let Err(index) = position(&entries, &resource) else {
             return Err(de::Error::custom(format!("{resource} is given twice; keep one")));
         };
         let value = map.next_value_seed(Parsed(|text: &str| parse(&resource, text)))?;

@@ -98,7 +98,7 @@ impl Claim {
         claim.jobs.dedup();
         for entry in claim.tasks.iter().map(|&member| world.ledger.task(member)) {
             claim.since = claim.since.max(entry.task.submitted_at.unwrap_or(world.now));
-            let (partition, need) = (entry.partition, entry.request.clone());
+            let (partition, need) = (entry.partition, Vector::clone(&entry.request));
             match claim.stakes.iter_mut().find(|stake| stake.partition == partition) {
                 Some(stake) => stake.need.add(&need, 1),
                 None => claim.stakes.push(Stake { partition, need, load: Load::NONE, within_guarantee: 0 }),

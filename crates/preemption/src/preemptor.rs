@@ -1,6 +1,6 @@
 //! One cluster's engine, and how changes and decisions enter it.
 
-use std::{collections::VecDeque, mem, sync::Arc};
+use std::{collections::VecDeque, sync::Arc};
 
 use foldhash::HashSet;
 use jiff::Timestamp;
@@ -50,21 +50,15 @@ struct Unconfirmed {
 impl Preemptor {
     /// `decisions` are the open ones and those that closed lately, oldest first.
     pub fn new(ledger: Ledger, decisions: Vec<Decision>) -> Self {
-        let mut preemptor = Self::resume(ledger, Docket::default(), BackOffs::default(), Cap::default());
-        decisions.into_iter().for_each(|decision| preemptor.record(decision));
-        preemptor
-    }
-
-    fn resume(ledger: Ledger, docket: Docket, back_offs: BackOffs, cap: Cap) -> Self {
         let mut preemptor = Self {
             world: World::new(ledger),
             index: Index::default(),
             queue: Queue::default(),
             openings: Openings::default(),
             holds: Holds::default(),
-            docket,
-            back_offs,
-            cap,
+            docket: Docket::default(),
+            back_offs: BackOffs::default(),
+            cap: Cap::default(),
             chooser: None,
             unconfirmed: VecDeque::new(),
             displacers: HashSet::default(),
@@ -76,11 +70,11 @@ impl Preemptor {
             preemptor.world.enrol(task);
             preemptor.seat(task);
         }
-        preemptor.back_offs.brief(&mut preemptor.world);
+        decisions.into_iter().for_each(|decision| preemptor.record(decision));
         preemptor
     }
 
-    /// Leaves the choice of nodes and victims to another, until the next [`Self::set_tree`].
+    /// Leaves the choice of nodes and victims to another.
     pub fn set_chooser(&mut self, chooser: Arc<dyn Chooser>) {
         self.chooser = Some(chooser);
     }
@@ -89,19 +83,25 @@ impl Preemptor {
         &self.world.ledger
     }
 
-    /// Moves to another configuration. It takes as long as a fresh start.
+    /// Moves to another configuration. Every waiting task is tried again, and holds are made afresh.
     pub fn set_tree(&mut self, tree: Arc<Tree>) {
         if tree == *self.ledger().tree() {
             return;
         }
         self.undo_unconfirmed();
-        let empty = Ledger::new(self.ledger().name().clone(), tree.clone());
-        let mut ledger = mem::replace(&mut self.world.ledger, empty);
-        ledger.set_tree(tree);
+        let renumbering = self.ledger().renumbering(tree);
+        renumbering.crossing.iter().for_each(|&task| self.world.withdraw(task));
+        self.world.renumber(&renumbering);
+        self.index.forget_pools();
         self.docket.reconsider();
         self.cap.reopen();
-        *self =
-            Self::resume(ledger, mem::take(&mut self.docket), mem::take(&mut self.back_offs), mem::take(&mut self.cap));
+        (self.queue, self.openings, self.holds, self.displacers) = Default::default();
+        for &task in &renumbering.crossing {
+            self.world.enrol(task);
+            self.seat(task);
+        }
+        let waiting = self.ledger().partitions().iter().flat_map(|partition| partition.waiting());
+        Vec::from_iter(waiting).into_iter().for_each(|task| self.enqueue(task));
     }
 
     /// Enters changes that have been checked against this cluster.
@@ -274,11 +274,15 @@ impl Preemptor {
         if role != Role::Free {
             self.docket.note(id, world.ledger.task(task).node.is_some());
         }
-        self.queue.enter(world, task, self.back_offs.has_failed_to_start(id));
         if let Some(site) = at.map(|node| world.site(node)).filter(|site| site.free.iter().any(|(_, free)| free < 0)) {
             let placed = site.tasks.iter().filter(|&&other| world.seat(other).role != Role::Free);
             placed.for_each(|&other| self.docket.note(&world.task(other).id, false));
         }
+        self.enqueue(task);
+    }
+
+    fn enqueue(&mut self, task: TaskIx) {
+        self.queue.enter(&self.world, task, self.back_offs.has_failed_to_start(&self.world.task(task).id));
     }
 
     /// Tells the queue that a task is about to leave its place, in the queue or on a node.

@@ -1,10 +1,11 @@
 //! One cluster's nodes and tasks under one tree, with the sums that follow from them.
 //!
-//! Names are interned, and a change costs in proportion to the depth of its pool. Only a new tree,
+//! Names and requests are interned, and a change costs in proportion to the depth of its pool. Only a new tree,
 //! or a new largest node, walks the tasks.
 
 mod journal;
 mod partition;
+mod renumbering;
 #[cfg(test)]
 mod tests;
 mod vector;
@@ -16,15 +17,18 @@ use indexmap::IndexSet;
 use jiff::Timestamp;
 use slab::Slab;
 
-use self::journal::Journal;
 pub use self::{
     journal::Mark,
     partition::{Account, Partition},
+    renumbering::Renumbering,
     vector::{Kind, Vector},
 };
 use crate::{
     Amount, Changes, ClusterName, ClusterState, Name, Node, PoolIx, PoolTotals, Problem, Resources, Task, Tree,
 };
+
+/// So many requests are remembered, for later tasks to share. Most clusters have far fewer that differ.
+const REQUESTS_KEPT: usize = 16_384;
 
 /// A node's number. It is used again once the node is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -66,7 +70,7 @@ impl NodeEntry {
 #[derive(Clone, Debug)]
 pub struct TaskEntry {
     pub task: Task,
-    pub request: Vector,
+    pub request: Arc<Vector>,
     /// Its leaf pool. `None` if it is unmanaged.
     pub pool: Option<PoolIx>,
     /// `None` while it waits.
@@ -79,6 +83,7 @@ pub struct Ledger {
     name: ClusterName,
     tree: Arc<Tree>,
     kinds: IndexSet<Name, RandomState>,
+    requests: HashMap<Resources, Arc<Vector>>,
     partitions: Vec<Partition>,
     partition_names: IndexSet<Name, RandomState>,
     nodes: Slab<NodeEntry>,
@@ -94,6 +99,7 @@ impl Ledger {
             name,
             tree,
             kinds: IndexSet::default(),
+            requests: HashMap::default(),
             partitions: Vec::new(),
             partition_names: IndexSet::default(),
             nodes: Slab::new(),
@@ -132,25 +138,6 @@ impl Ledger {
         if let Some(totals) = changes.totals {
             self.set_totals(totals);
         }
-    }
-
-    /// Moves to another tree. Every [`PoolIx`] from before is void.
-    pub fn set_tree(&mut self, tree: Arc<Tree>) {
-        self.tree = tree;
-        for partition in &mut self.partitions {
-            partition.accounts.clear();
-            partition.journal = Journal::new();
-            (partition.offered, partition.stray) = (Vector::ZERO, Vector::ZERO);
-        }
-        for (_, node) in &mut self.nodes {
-            (node.managed, node.unmanaged) = (Vector::ZERO, Vector::ZERO);
-            node.offer(&mut self.partitions, 1);
-        }
-        for ix in Vec::from_iter(self.tasks().map(|(ix, _)| ix)) {
-            self.tasks[ix.0 as usize].pool = self.leaf_of(&self.task(ix).task);
-            self.post_task(ix, 1);
-        }
-        self.post_totals(1);
     }
 
     /// Adds a node, or replaces the one of that name and keeps its tasks.
@@ -196,13 +183,14 @@ impl Ledger {
     }
 
     /// Adds a task, or replaces the one with that id. Its node, if it has one, must be here.
-    pub fn put_task(&mut self, task: Task) -> TaskIx {
+    pub fn put_task(&mut self, mut task: Task) -> TaskIx {
         let node = task.node.as_ref().map(|name| self.find_node(name).expect("a checked task's node is known"));
         let partition = match node {
             Some(node) => self.node(node).partition,
             None => self.intern_partition(&task.partition),
         };
-        let entry = TaskEntry { request: self.intern(&task.request), pool: self.leaf_of(&task), node, partition, task };
+        let request = self.share(&mut task.request);
+        let entry = TaskEntry { request, pool: leaf_of(&self.tree, &task), node, partition, task };
         let ix = match self.find_task(&entry.task.id) {
             Some(ix) => {
                 self.detach(ix);
@@ -300,12 +288,22 @@ impl Ledger {
         &self.totals
     }
 
-    fn leaf_of(&self, task: &Task) -> Option<PoolIx> {
-        self.tree.leaf(task.pool.as_ref()?)
-    }
-
     fn intern(&mut self, resources: &Resources) -> Vector {
         resources.iter().map(|(name, amount)| (self.kinds.insert_full(name.clone()).0, amount)).collect()
+    }
+
+    /// Has equal requests kept once, in both of their forms.
+    fn share(&mut self, request: &mut Resources) -> Arc<Vector> {
+        if let Some((known, vector)) = self.requests.get_key_value(request) {
+            *request = known.clone();
+            return vector.clone();
+        }
+        if self.requests.len() == REQUESTS_KEPT {
+            self.requests.clear();
+        }
+        let vector = Arc::new(self.intern(request));
+        self.requests.insert(request.clone(), vector.clone());
+        vector
     }
 
     fn intern_partition(&mut self, name: &Name) -> PartitionIx {
@@ -387,6 +385,10 @@ impl Ledger {
         }
         self.totals = totals;
     }
+}
+
+fn leaf_of(tree: &Tree, task: &Task) -> Option<PoolIx> {
+    tree.leaf(task.pool.as_ref()?)
 }
 
 fn post_waiting(account: &mut Account, request: &Vector, sign: i64) {

@@ -52,11 +52,6 @@ impl BackOffs {
         }
     }
 
-    /// Tells a new view whom to spare.
-    pub fn brief(&self, world: &mut World) {
-        self.victims.iter().for_each(|(task, strikes)| world.spare(task, Some(strikes.until)));
-    }
-
     pub fn forget(&mut self, world: &mut World, task: &Name) {
         self.starts.remove(task);
         if self.victims.remove(task).is_some() {

@@ -2,10 +2,7 @@
 
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexMap;
-use respool_common::{
-    PoolIx, Task,
-    ledger::PartitionIx,
-};
+use respool_common::{PoolIx, Task, ledger::PartitionIx};
 use smallvec::SmallVec;
 
 use super::{
@@ -46,6 +43,12 @@ impl Index {
         self.trim(world);
         let column = self.column(world, partition, Subject::Suits(shape.filter.clone()), task);
         self.columns[column].cells.least() == 0
+    }
+
+    /// Drops what it knows by pools' numbers.
+    pub fn forget_pools(&mut self) {
+        self.frontiers.retain(|(_, goal, _), _| !matches!(goal, Goal::Juniors(..)));
+        self.frontier_cells = self.frontiers.values().map(Frontier::size).sum();
     }
 
     /// How many nodes have been ruled out for lack of a label since the last call.

@@ -2,11 +2,7 @@
 
 use respool_common::ledger::{NodeIx, TaskIx};
 
-use super::{
-    Index, Query, Shape,
-    frontier::Visitor,
-    index::Goal,
-};
+use super::{Index, Query, Shape, frontier::Visitor, index::Goal};
 use crate::{
     cost::{Cost, Rank},
     world::{Site, World},

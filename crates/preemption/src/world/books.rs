@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use respool_common::{
     Amount, PoolIx,
-    ledger::{Kind, NodeIx, PartitionIx, TaskIx, Vector},
+    ledger::{Kind, NodeIx, PartitionIx, Renumbering, TaskIx, Vector},
 };
 
 use super::{Role, Seat, World, marks::Marks, roll::Roll};
@@ -40,10 +40,22 @@ impl Accounts {
     }
 
     pub fn open(&mut self, pool: PoolIx) -> &mut Account {
+        self.place(pool).get_or_insert_default()
+    }
+
+    pub fn renumber(&mut self, renumbering: &Renumbering) {
+        for (old, account) in (0..).zip(std::mem::take(&mut self.0)).filter(|(_, account)| account.is_some()) {
+            if let Some(new) = renumbering.pool(PoolIx(old)) {
+                *self.place(new) = account;
+            }
+        }
+    }
+
+    fn place(&mut self, pool: PoolIx) -> &mut Option<Box<Account>> {
         if self.0.len() <= pool.index() {
             self.0.resize(pool.index() + 1, None);
         }
-        self.0[pool.index()].get_or_insert_default()
+        &mut self.0[pool.index()]
     }
 
     /// Those that have one.
@@ -119,9 +131,10 @@ impl World {
     /// By how much `amount` more in a leaf would break a bound. Not positive if it would pass.
     pub fn excess(&self, Gate { pool, partition, bound }: Gate, leaf: PoolIx, amount: Amount) -> Amount {
         match bound {
-            Bound::Jobs => self.ledger.tree()[pool].spec.max_jobs.map_or(0, |most| {
-                Amount::from(self.job_counts.get(&pool).copied().unwrap_or(0)) + amount - Amount::from(most)
-            }),
+            Bound::Jobs => self.ledger.tree()[pool]
+                .spec
+                .max_jobs
+                .map_or(0, |most| Amount::from(self.job_counts[pool.index()]) + amount - Amount::from(most)),
             Bound::Limit(kind) => {
                 let mut levels = self.over_limits(partition, leaf, kind, amount);
                 levels.find(|&(level, _)| level == pool).map_or(0, |(_, excess)| excess)
@@ -248,8 +261,8 @@ impl World {
         let present = &mut self.jobs[job].present;
         *present = present.wrapping_add_signed(sign as i32);
         if *present == u32::from(sign > 0) {
-            for pool in tree.lineage(leaf).filter(|&pool| tree[pool].spec.max_jobs.is_some()) {
-                let count = self.job_counts.entry(pool).or_default();
+            for pool in tree.lineage(leaf) {
+                let count = &mut self.job_counts[pool.index()];
                 *count = count.wrapping_add_signed(sign as i32);
             }
         }

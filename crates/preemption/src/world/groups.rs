@@ -1,10 +1,14 @@
 //! Jobs and gangs: the tasks of one pool that share a name.
 
-use std::ops::{Index, IndexMut};
+use std::{
+    hash::BuildHasher,
+    ops::{Index, IndexMut},
+};
 
-use foldhash::{HashMap, fast::RandomState};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use indexmap::IndexSet;
-use respool_common::{Name, PoolIx, ledger::TaskIx};
+use respool_common::{Ledger, Name, Task, ledger::TaskIx};
 use slab::Slab;
 use smallvec::SmallVec;
 
@@ -22,7 +26,7 @@ pub(super) struct Membership {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Group {
-    key: (PoolIx, Name),
+    hash: u32,
     /// Running or waiting.
     pub members: SmallVec<[TaskIx; 4]>,
     pub leaders: SmallVec<[TaskIx; 4]>,
@@ -33,33 +37,48 @@ pub(crate) struct Group {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Groups {
-    by_name: HashMap<(PoolIx, Name), GroupIx>,
+    /// The name of a task's group, if it has one.
+    name_of: fn(&Task) -> Option<&Name>,
+    /// Most jobs are one task, so a group's pool and name are read from a member and not kept again.
+    by_name: HashTable<(u32, GroupIx)>,
+    hasher: RandomState,
     groups: Slab<Group>,
     /// Those whose summaries have been dropped since the last survey.
     disturbed: IndexSet<GroupIx, RandomState>,
 }
 
+/// A table takes bits from both ends.
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
 impl Groups {
-    pub(super) fn with_capacity(count: usize) -> Self {
-        Self {
-            by_name: HashMap::with_capacity_and_hasher(count, RandomState::default()),
-            groups: Slab::with_capacity(count),
-            disturbed: IndexSet::default(),
-        }
+    pub(super) fn new(name_of: fn(&Task) -> Option<&Name>, capacity: usize) -> Self {
+        let (by_name, groups) = (HashTable::with_capacity(capacity), Slab::with_capacity(capacity));
+        Self { name_of, by_name, hasher: RandomState::default(), groups, disturbed: IndexSet::default() }
     }
 
     pub fn get(&self, group: GroupIx) -> Option<&Group> {
         self.groups.get(group.0 as usize)
     }
 
-    pub(super) fn join(&mut self, pool: PoolIx, name: &Name, task: TaskIx, leads: bool) -> Membership {
-        let group = *self.by_name.entry((pool, name.clone())).or_insert_with_key(|key| {
+    /// `None` for a task that is unmanaged, or in no such group.
+    pub(super) fn join(&mut self, ledger: &Ledger, task: TaskIx) -> Option<Membership> {
+        let key = |task| Some(ledger.task(task)).and_then(|entry| entry.pool.zip((self.name_of)(&entry.task)));
+        let (pool, name) = key(task)?;
+        // By path, which outlasts a pool's number.
+        let hash = self.hasher.hash_one((&ledger.tree()[pool].path, name)) as u32;
+        let is_ours = |&(other, group): &(u32, GroupIx)| {
+            other == hash && key(self.groups[group.0 as usize].members[0]) == Some((pool, name))
+        };
+        let found = self.by_name.entry(spread(hash), is_ours, |&(hash, _)| spread(hash)).or_insert_with(|| {
             let (members, leaders) = Default::default();
-            GroupIx(self.groups.insert(Group { key: key.clone(), members, leaders, present: 0, summary: None }) as u32)
+            (hash, GroupIx(self.groups.insert(Group { hash, members, leaders, present: 0, summary: None }) as u32))
         });
+        let (_, group) = *found.get();
         self[group].members.push(task);
-        self[group].leaders.extend(leads.then_some(task));
-        Membership { group, position: self[group].members.len() as u32 - 1 }
+        self[group].leaders.extend(ledger.task(task).task.leader.then_some(task));
+        Some(Membership { group, position: self[group].members.len() as u32 - 1 })
     }
 
     /// Returns the member that has moved into the place left.
@@ -67,7 +86,8 @@ impl Groups {
         let task = self[group].members.swap_remove(position as usize);
         self[group].leaders.retain(|leader| *leader != task);
         if self[group].members.is_empty() {
-            self.by_name.remove(&self.groups.remove(group.0 as usize).key);
+            let hash = self.groups.remove(group.0 as usize).hash;
+            self.by_name.find_entry(spread(hash), |&(_, other)| other == group).expect("a group is listed").remove();
             self.disturbed.swap_remove(&group);
             return None;
         }

@@ -1,6 +1,6 @@
 //! What could be evicted from each node, priced. A lot is a task alone, or a gang's running members.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use respool_common::{
@@ -23,7 +23,7 @@ pub(crate) struct Lot {
     /// The highest rank that dies with it.
     pub top: Rank,
     /// What its going frees on this node.
-    pub frees: Vector,
+    pub frees: Arc<Vector>,
     loss: Loss,
     /// For a gang, what it frees in this node's partition.
     whole: Option<Box<Vector>>,
@@ -182,7 +182,7 @@ impl World {
             let task = self.site(node).tasks[index];
             let gang = self.seat(task).gang();
             if let Some(lot) = gang.and_then(|_| lots.iter_mut().find(|lot| self.seat(lot.task).gang() == gang)) {
-                lot.frees.add(&self.ledger.task(task).request, 1);
+                Arc::make_mut(&mut lot.frees).add(&self.ledger.task(task).request, 1);
                 continue;
             }
             match self.lot(partition, task) {
@@ -241,7 +241,7 @@ impl World {
             let (partition, request) = (self.site(node).partition, &self.ledger.task(task).request);
             match summary.requests.iter_mut().find(|(other, _)| *other == partition) {
                 Some((_, sum)) => sum.add(request, 1),
-                None => summary.requests.push((partition, request.clone())),
+                None => summary.requests.push((partition, Vector::clone(request))),
             }
         }
         Box::new(summary)

@@ -12,7 +12,7 @@ use respool_common::{
     ledger::{Kind, NodeIx, PartitionIx, Vector},
 };
 
-use super::{Aspect, Lot, World};
+use super::{Aspect, Lot, World, books::Accounts};
 
 /// A superset of the tasks that some rule could evict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -92,6 +92,12 @@ pub(super) struct Survey {
 impl Survey {
     pub fn entitlements_moved(&mut self) {
         self.current = false;
+    }
+
+    /// Forgets every pool's number.
+    pub fn start_again(&mut self, accounts: &mut Accounts) {
+        *self = Self::default();
+        Vec::from_iter(accounts.pools()).into_iter().for_each(|pool| accounts.open(pool).marks.load = None);
     }
 
     pub fn usage_moved(&mut self, leaf: PoolIx) {

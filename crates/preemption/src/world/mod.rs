@@ -18,7 +18,7 @@ use jiff::Timestamp;
 use respool_capacity::{Allocation, Calculator};
 use respool_common::{
     Amount, ClusterSettings, Ledger, Name, PoolIx, Task,
-    ledger::{NodeIx, PartitionIx, TaskIx, Vector},
+    ledger::{NodeIx, PartitionIx, Renumbering, TaskIx, Vector},
 };
 
 use self::groups::{Groups, Membership};
@@ -106,8 +106,8 @@ pub(crate) struct World {
     seats: Vec<Seat>,
     sites: Vec<Site>,
     zones: Vec<Zone>,
-    /// For each pool that has `max_jobs`.
-    job_counts: HashMap<PoolIx, u32>,
+    /// By pool, the jobs that are on nodes.
+    job_counts: Vec<u32>,
 }
 
 impl World {
@@ -117,8 +117,8 @@ impl World {
         let mut world = Self {
             settings: ledger.tree().cluster(ledger.name()),
             now: Timestamp::MIN,
-            jobs: Groups::with_capacity(tasks),
-            gangs: Groups::with_capacity(0),
+            jobs: Groups::new(|task| Some(task.job()), tasks),
+            gangs: Groups::new(|task| task.gang.as_ref(), 0),
             leaving: 0,
             spared: HashMap::default(),
             ripening: BTreeSet::new(),
@@ -127,7 +127,7 @@ impl World {
             seats: Vec::with_capacity(tasks),
             sites: Vec::new(),
             zones: Vec::new(),
-            job_counts: HashMap::default(),
+            job_counts: vec![0; ledger.tree().pools().len()],
             ledger,
         };
         // With like nodes side by side, a search rules out whole rows of them.
@@ -192,6 +192,28 @@ impl World {
         }
     }
 
+    /// Moves to another tree. The tasks that gain or lose a pool must have been withdrawn.
+    pub fn renumber(&mut self, renumbering: &Renumbering) {
+        self.ledger.renumber(renumbering);
+        let (tree, mut counts) = (self.ledger.tree(), vec![0; self.ledger.tree().pools().len()]);
+        for (old, &count) in (0..).zip(&self.job_counts) {
+            renumbering.pool(PoolIx(old)).inspect(|new| counts[new.index()] = count);
+        }
+        self.job_counts = counts;
+        let before = std::mem::replace(&mut self.settings, tree.cluster(self.ledger.name()));
+        for (zone, partition) in self.zones.iter_mut().zip(self.ledger.partitions()) {
+            zone.renumber(renumbering, &self.ledger, partition.name());
+        }
+        if !renumbering.is_identity() {
+            // The lots of a pool that has gone are on nodes that are to be drawn up again.
+            let lots = self.sites.iter_mut().flat_map(|site| &mut site.lots);
+            lots.for_each(|lot| lot.pool = renumbering.pool(lot.pool).unwrap_or(PoolIx::ROOT));
+        }
+        if before.preemption.min_runtime != self.settings.preemption.min_runtime {
+            self.touch_all();
+        }
+    }
+
     /// Leaves a victim alone until then, or no longer.
     pub fn spare(&mut self, id: &Name, until: Option<Timestamp>) {
         match until {
@@ -229,11 +251,10 @@ impl World {
         if self.seats.len() <= index {
             self.seats.resize(index + 1, Seat::default());
         }
-        let spec = &entry.task;
         self.seats[index] = Seat {
-            rank: Rank::of(spec),
-            job: entry.pool.map(|pool| self.jobs.join(pool, spec.job(), task, spec.leader)),
-            gang: entry.pool.zip(spec.gang.as_ref()).map(|(pool, gang)| self.gangs.join(pool, gang, task, spec.leader)),
+            rank: Rank::of(&entry.task),
+            job: self.jobs.join(&self.ledger, task),
+            gang: self.gangs.join(&self.ledger, task),
             ..Seat::default()
         };
     }
@@ -296,6 +317,15 @@ impl World {
             zone.outdated.push(site.slot);
         }
         zone.note(site.slot, aspect);
+    }
+
+    /// Notes a change to what any eviction would cost.
+    fn touch_all(&mut self) {
+        self.jobs.forget_summaries();
+        self.gangs.forget_summaries();
+        for node in Vec::from_iter(self.ledger.nodes().map(|(node, _)| node)) {
+            self.touch(node, Aspect::Room);
+        }
     }
 
     /// Notes a change to what evicting a task would cost, and so its gang and its job's leaders.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use respool_common::{
     Ledger, Name, PoolIx,
-    ledger::{NodeIx, PartitionIx, Vector},
+    ledger::{NodeIx, PartitionIx, Renumbering, Vector},
 };
 use slab::Slab;
 
@@ -20,7 +20,7 @@ use super::{
 /// Capacity moves a little with every unmanaged task. Lost work is priced anew only when it has moved this much.
 const PRICE_DRIFT: f64 = 0.01;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Zone {
     nodes: Slab<NodeIx>,
     logs: [Log; 3],
@@ -33,26 +33,31 @@ pub(crate) struct Zone {
     draining: BTreeSet<PoolIx>,
     pub(super) survey: Survey,
     pub(super) demand: Demand,
-    capacity: Vector,
+    /// What the guarantees in `kept` and the prices were last checked against.
+    capacity: Option<Vector>,
     /// By kind, the share of the partition that one base unit is.
     prices: Vec<f64>,
 }
 
 impl Zone {
     pub(super) fn new(ledger: &Ledger, name: &Name) -> Self {
-        let quotas = || ledger.tree().iter().map(|(ix, pool)| (ix, pool.spec.quota(ledger.name(), name)));
-        Self {
-            nodes: Slab::new(),
-            logs: Default::default(),
-            outdated: Vec::new(),
-            accounts: Accounts::default(),
-            kept: HashMap::default(),
-            keepers: quotas().filter(|(_, quota)| !quota.lend).map(|(ix, _)| ix).collect(),
-            draining: quotas().filter(|(_, quota)| quota.draining).map(|(ix, _)| ix).collect(),
-            survey: Survey::default(),
-            demand: Demand::default(),
-            capacity: Vector::ZERO,
-            prices: Vec::new(),
+        let mut zone = Self::default();
+        zone.read_tree(ledger, name);
+        zone
+    }
+
+    /// Follows a ledger that has moved to another tree.
+    pub(super) fn renumber(&mut self, renumbering: &Renumbering, ledger: &Ledger, name: &Name) {
+        self.accounts.renumber(renumbering);
+        self.survey.start_again(&mut self.accounts);
+        self.read_tree(ledger, name);
+    }
+
+    fn read_tree(&mut self, ledger: &Ledger, name: &Name) {
+        (self.keepers, self.draining, self.kept, self.capacity) = Default::default();
+        for (pool, quota) in ledger.tree().iter().map(|(ix, pool)| (ix, pool.spec.quota(ledger.name(), name))) {
+            self.keepers.extend((!quota.lend).then_some(pool));
+            self.draining.extend(quota.draining.then_some(pool));
         }
     }
 
@@ -111,24 +116,20 @@ impl World {
         let (zone, sums) = (&mut self.zones[partition], &self.ledger.partitions()[partition]);
         zone.survey.entitlements_moved();
         let capacity: Vector = self.ledger.kinds().map(|(kind, _)| (kind, sums.capacity(kind))).collect();
-        if capacity == zone.capacity {
+        if zone.capacity.as_ref() == Some(&capacity) {
             return;
         }
         let price = |kind| Some(capacity.get(kind) as f64).filter(|&size| size > 0.0).map_or(0.0, f64::recip);
         let prices = Vec::from_iter(self.ledger.kinds().map(|(kind, _)| price(kind)));
         let drifted = |(kind, price): (usize, &f64)| (price - zone.price(kind)).abs() > price * PRICE_DRIFT;
         let repriced = prices.iter().enumerate().any(drifted);
-        zone.capacity = capacity;
+        zone.capacity = Some(capacity);
         let keepers = zone.keepers.clone();
         self.recount_kept(partition, &keepers);
         if repriced {
             self.zones[partition].prices = prices;
-            self.jobs.forget_summaries();
-            self.gangs.forget_summaries();
             // A gang's price in one partition counts its members in the others.
-            for node in Vec::from_iter(self.ledger.nodes().map(|(node, _)| node)) {
-                self.touch(node, Aspect::Room);
-            }
+            self.touch_all();
         }
     }
 }

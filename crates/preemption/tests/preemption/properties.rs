@@ -196,3 +196,62 @@ fn as_time_and_tasks_move_on_each_choice_is_the_cheapest_of_all_subsets_on_all_n
         rig.start_ready();
     }
 }
+
+/// The cluster is large enough for searches to go through the index.
+#[test]
+fn through_changes_to_the_tree_and_the_tasks_an_engine_evicts_as_a_fresh_one_would() {
+    let mut compared = 0;
+    for seed in 0..6 {
+        let mut dice = Dice { rng: StdRng::seed_from_u64(seed), leaves: Vec::new(), tasks: 0 };
+        let nodes = Vec::from_iter((0..70).map(|n| node(&format!("n{n}"), 8)));
+        let mut rig = Rig::new(dice.pools("", 1), json!({}), json!(nodes), json!([]));
+        for step in 0..60 {
+            if step % 6 == 5 {
+                let settings = json!({"min_runtime": (["0s", "1h"].choose(&mut dice.rng)), "hold_after": "1y"});
+                dice.leaves.clear();
+                rig.engine.set_tree(tree(&dice.pools("", 1), "enforce", &settings));
+            }
+            let (ledger, Dice { rng, leaves, tasks: count }) = (rig.engine.ledger(), &mut dice);
+            let ids = ledger.tasks().map(|(_, entry)| (entry.task.id.clone(), entry.pool.is_some()));
+            let ended = ids.filter(|(_, is_managed)| rng.random_bool(if *is_managed { 0.02 } else { 0.5 }));
+            rig.report(json!({"removed_tasks": Vec::from_iter(ended.map(|(id, _)| id))}));
+            let (mut tasks, busy) = (Vec::new(), leaves.choose(rng).unwrap());
+            for (_, entry) in rig.engine.ledger().nodes() {
+                for _ in 0..entry.free(0) / 1_000 {
+                    let (pool, age) =
+                        (if rng.random() { busy } else { leaves.choose(rng).unwrap() }, rng.random_range(1..9_999_999));
+                    tasks.push(with(
+                        runs("", pool, 1, &entry.node.name, age),
+                        json!({"priority": rng.random_range(0..2)}),
+                    ));
+                }
+            }
+            tasks.extend(
+                (0..3).map(|_| {
+                    with(waits("", leaves.choose(rng).unwrap(), rng.random_range(1..5)), json!({"priority": 1}))
+                }),
+            );
+            for task in &mut tasks {
+                *count += 1;
+                task["id"] = json!(format!("t{count}"));
+            }
+            rig.report(json!({"tasks": tasks}));
+
+            let fresh = Preemptor::new(rig.engine.ledger().clone(), Vec::new());
+            let [ours, theirs] = [rig.engine.clone(), fresh].map(|engine| {
+                let decisions = engine.into_outcome(rig.now).decisions.into_iter();
+                gists(&Vec::from_iter(decisions.take_while(|made| !made.victims.is_empty() && !made.approximate)))
+            });
+            assert_eq!(ours, theirs, "seed {seed}, step {step}");
+            compared += ours.len();
+
+            // A pass that is never committed leaves its mark on the index all the same.
+            rig.propose();
+            let ledger = rig.engine.ledger();
+            let waiting = ledger.partitions()[0].waiting().map(|task| &ledger.task(task).task.id);
+            rig.report(json!({"removed_tasks": Vec::from_iter(waiting.take(2))}));
+            rig.wait(rng.random_range(0..900));
+        }
+    }
+    assert!(compared > 500, "{compared}");
+}
