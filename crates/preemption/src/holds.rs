@@ -1,12 +1,12 @@
 //! Holds keep nodes for a task that is owed its room, so that smaller tasks cannot take each piece as it comes free.
 
-use std::time::Duration;
+use std::{cmp::Reverse, collections::BinaryHeap, time::Duration};
 
 use foldhash::HashMap;
 use jiff::Timestamp;
 use respool_common::{
-    PoolIx,
-    ledger::{NodeIx, TaskIx, Vector},
+    Amount, PoolIx,
+    ledger::{Kind, NodeIx, TaskIx, Vector},
 };
 
 use crate::{
@@ -124,31 +124,32 @@ fn choose(world: &World, claim: &Claim, is_open: impl Fn(TaskIx, NodeIx) -> bool
     for Batch { shape, tasks } in batches(world, claim) {
         let first = world.ledger.task(tasks[0]);
         let places = |node, chosen: &HashMap<NodeIx, Vector>| {
-            let (entry, mut room) = (world.ledger.node(node), Vector::ZERO);
-            room.add(&entry.capacity, 1);
-            room.add(&entry.unmanaged, -1);
-            chosen.get(&node).inspect(|taken| room.add(taken, -1));
-            shape.times_in(&room).min(tasks.len())
+            let (entry, taken) = (world.ledger.node(node), chosen.get(&node));
+            let room = |kind| entry.capacity.get(kind) - entry.unmanaged.get(kind) - taken.map_or(0, |sum| sum.get(kind));
+            shape.times_in(room).min(tasks.len())
         };
-        let prospect = |node| {
-            let (site, mut need) = (world.site(node), Vector::ZERO);
-            need.add(&first.request, places(node, &chosen) as i128);
-            let is_borrowed = |lot: &&Lot| lot.tier < Tier::Any && world.exact_tier(site.partition, lot) < Tier::Any;
-            let mut within_reach = site.free.clone();
-            site.lots.iter().filter(is_borrowed).for_each(|lot| within_reach.add(&lot.frees, 1));
-            ((missing(&need, &site.free) + missing(&need, &within_reach)).to_bits(), node)
+        // Only the nodes that come near the top are worked out in full. Until then, all that runs counts as borrowed.
+        let prospect = |node, is_full: bool, places: usize| {
+            let site = world.site(node);
+            let need = || shape.wants.iter().map(|&(kind, amount)| (kind, Amount::from(amount) * places as Amount));
+            let is_borrowed = |lot: &&Lot| world.exact_tier(site.partition, lot) < Tier::Any;
+            let borrowed = |kind| site.lots.iter().filter(is_borrowed).map(|lot| lot.frees.get(kind)).sum::<Amount>();
+            let beyond_reach = if is_full { missing(need(), |kind| site.free.get(kind) + borrowed(kind)) } else { 0.0 };
+            Reverse(((missing(need(), |kind| site.free.get(kind)) + beyond_reach).to_bits(), node, is_full, places))
         };
-        let suitable = world.zone(first.partition).nodes().filter(|&node| {
-            places(node, &chosen) > 0 && is_open(tasks[0], node) && suits(&first.task, &world.ledger.node(node).node)
-        });
-        let mut nodes = std::collections::BinaryHeap::from_iter(suitable.map(prospect).map(std::cmp::Reverse));
+        let nodes = world.zone(first.partition).nodes().map(|node| (node, places(node, &chosen)));
+        let nodes = nodes.filter(|&(_, places)| places > 0).map(|(node, places)| prospect(node, false, places));
+        let mut nodes = BinaryHeap::from_iter(nodes);
         for &task in &tasks {
             let node = loop {
-                let (_, node) = nodes.peek()?.0;
-                if places(node, &chosen) > 0 && spread.allows(world, task, node, &[]) {
+                let (_, node, is_full, at_first) = nodes.peek()?.0;
+                if is_full && places(node, &chosen) > 0 && spread.allows(world, task, node, &[]) {
                     break node;
                 }
                 nodes.pop();
+                if !is_full && is_open(tasks[0], node) && suits(&first.task, &world.ledger.node(node).node) {
+                    nodes.push(prospect(node, true, at_first));
+                }
             };
             chosen.entry(node).or_default().add(&first.request, 1);
             spread.count(world, task, node, 1);
@@ -160,10 +161,11 @@ fn choose(world: &World, claim: &Claim, is_open: impl Fn(TaskIx, NodeIx) -> bool
 }
 
 fn shortfall(world: &World, nodes: &[(NodeIx, Vector)]) -> f64 {
-    nodes.iter().map(|(node, need)| missing(need, &world.site(*node).free)).sum()
+    nodes.iter().map(|(node, need)| missing(need.iter(), |kind| world.site(*node).free.get(kind))).sum()
 }
 
 /// The parts of each resource of `need` that `room` lacks, summed.
-fn missing(need: &Vector, room: &Vector) -> f64 {
-    need.iter().fold(0.0, |sum, (kind, amount)| sum + (amount - room.get(kind)).max(0) as f64 / amount as f64)
+fn missing(need: impl Iterator<Item = (Kind, Amount)>, room: impl Fn(Kind) -> Amount) -> f64 {
+    let lacking = need.map(|(kind, amount)| (amount - room(kind)).min(i64::MAX.into()) as i64 as f64 / amount as i64 as f64);
+    lacking.fold(0.0, |sum, part| sum + part.max(0.0))
 }

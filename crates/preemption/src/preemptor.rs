@@ -105,7 +105,9 @@ impl Preemptor {
     }
 
     /// Enters changes that have been checked against this cluster.
-    pub fn apply(&mut self, changes: Changes) {
+    pub fn apply(&mut self, mut changes: Changes) {
+        // A full state always brings its totals, and is no news for that.
+        changes.totals.take_if(|totals| totals == self.ledger().totals());
         if changes.is_empty() {
             return;
         }

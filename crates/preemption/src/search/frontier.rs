@@ -33,7 +33,11 @@ struct Entry {
     version: u64,
 }
 
-/// A node's first bound is the greatest of its cells in the shape's columns.
+/// A node's first bound: the greatest of its cells in a shape's columns.
+pub(super) fn bound_of(columns: &[&Minima], slot: usize) -> u64 {
+    columns.iter().map(|column| column.get(slot)).fold(0, u64::max)
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Frontier {
     /// For each row of slots, no more than the least bound of those that are not `taken`.
@@ -62,7 +66,7 @@ impl Frontier {
         match log.since(self.version, self.worth).filter(|_| is_sound) {
             Some(slots) => slots.for_each(|slot| {
                 self.taken[slot / FAN] &= !(1 << (slot % FAN));
-                self.rows.lower(slot / FAN, columns.iter().map(|column| column.get(slot)).fold(0, u64::max));
+                self.rows.lower(slot / FAN, bound_of(columns, slot));
             }),
             None => {
                 // The minima of different columns come from different nodes, so these rule out only so much.

@@ -2,12 +2,12 @@
 
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexMap;
-use respool_common::{PoolIx, Task, ledger::PartitionIx};
+use respool_common::{PoolIx, Task, ledger::{NodeIx, PartitionIx}};
 use smallvec::SmallVec;
 
 use super::{
     columns::{Column, Subject, level},
-    frontier::{Frontier, Visitor},
+    frontier::{Frontier, Visitor, bound_of},
     minima::Minima,
     shape::{Shape, lacked_label},
 };
@@ -56,11 +56,13 @@ impl Index {
         std::mem::take(&mut self.unlabelled)
     }
 
+    /// `among` narrows the walk to a few nodes, which may repeat.
     pub(super) fn walk(
         &mut self,
         world: &World,
         (partition, goal): (PartitionIx, Goal),
         (shape, task): (&Shape, &Task),
+        among: Option<impl Iterator<Item = NodeIx>>,
         visitor: &mut impl Visitor,
     ) {
         self.trim(world);
@@ -79,7 +81,18 @@ impl Index {
         if Cost::from_coarse(columns.iter().map(|column| column.least()).fold(0, u64::max)) >= visitor.horizon() {
             return;
         }
-
+        if let Some(nodes) = among {
+            let bounds = nodes.map(|node| (bound_of(&columns, world.site(node).slot), node));
+            let mut bounds = SmallVec::<[_; 32]>::from_iter(bounds.filter(|&(bound, _)| bound < u64::MAX));
+            bounds.sort_unstable();
+            bounds.dedup();
+            for (bound, node) in bounds {
+                if Cost::from_coarse(bound) < visitor.horizon() {
+                    visitor.visit(node);
+                }
+            }
+            return;
+        }
         let zone = world.zone(partition);
         let log = zone.log(if goal == Goal::Room { Aspect::Room } else { Aspect::Lots });
         let frontier = self.frontiers.entry((partition, goal, shape.clone())).or_default();

@@ -55,7 +55,7 @@ impl Index {
     pub fn count_room(&mut self, world: &World, task: TaskIx, shape: &Shape, enough: usize) -> usize {
         let mut count = 0;
         self.each_room(world, task, shape, |node| {
-            count += shape.times_in(&world.site(node).free).min(enough);
+            count += shape.times_in(|kind| world.site(node).free.get(kind)).min(enough);
             count < enough
         });
         count
@@ -64,6 +64,6 @@ impl Index {
     fn each_room(&mut self, world: &World, task: TaskIx, shape: &Shape, wants_more: impl FnMut(NodeIx) -> bool) {
         let entry = world.ledger.task(task);
         let mut rooms = Rooms { world, shape, wants_more, horizon: Cost::NEVER };
-        self.walk(world, (entry.partition, Goal::Room), (shape, &entry.task), &mut rooms);
+        self.walk(world, (entry.partition, Goal::Room), (shape, &entry.task), None::<std::iter::Empty<_>>, &mut rooms);
     }
 }

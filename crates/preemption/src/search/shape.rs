@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use respool_common::{
-    Constraint, Name, Node, Task,
+    Amount, Constraint, Name, Node, Task,
     ledger::{Kind, TaskEntry, Vector},
 };
 use smallvec::SmallVec;
@@ -39,8 +39,8 @@ impl Shape {
     }
 
     /// How many tasks of this shape fit.
-    pub fn times_in(&self, room: &Vector) -> usize {
-        let times = self.wants.iter().map(|&(kind, amount)| (room.get(kind).max(0) as i64 / amount) as usize);
+    pub fn times_in(&self, room: impl Fn(Kind) -> Amount) -> usize {
+        let times = self.wants.iter().map(|&(kind, amount)| (room(kind).max(0) as i64 / amount) as usize);
         times.min().unwrap_or(usize::MAX)
     }
 }

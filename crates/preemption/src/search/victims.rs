@@ -13,7 +13,6 @@ use super::{
     frontier::Visitor,
     index::Goal,
     subset::{self, Lots, Terms},
-    suits,
     toll::bears_on,
 };
 use crate::{
@@ -140,24 +139,13 @@ impl<'w> Search<'w, '_> {
         tasks: impl Iterator<Item = &'w BTreeSet<TaskIx>> + Clone,
         few: usize,
     ) {
-        let world = self.world;
-        if tasks.clone().try_fold(few, |left, set| left.checked_sub(set.len())).is_none() {
-            return self.walk(index, goal);
-        }
-        let mut nodes = SmallVec::<[NodeIx; 32]>::from_iter(tasks.flatten().filter_map(|&task| world.seat(task).at));
-        nodes.sort_unstable();
-        nodes.dedup();
-        for node in nodes {
-            if self.horizon() > Cost::ZERO && suits(world.task(self.hunt.query.task), &world.ledger.node(node).node) {
-                self.visit(node);
-            }
-        }
-    }
-
-    fn walk(&mut self, index: &mut Index, goal: Goal) {
         let (world, query) = (self.world, self.hunt.query);
-        self.goal = goal;
-        index.walk(world, (query.partition, goal), (query.shape, world.task(query.task)), self);
+        let spare = tasks.clone().try_fold(few, |left, set| left.checked_sub(set.len()));
+        if spare != Some(few) {
+            let among = spare.map(|_| tasks.flatten().filter_map(|&task| world.seat(task).at));
+            self.goal = goal;
+            index.walk(world, (query.partition, goal), (query.shape, world.task(query.task)), among, self);
+        }
     }
 }
 
