@@ -112,7 +112,7 @@ impl Frontier {
                     None => continue,
                 },
             };
-            self.worth = (self.worth + 32).min(zone.width());
+            self.worth = (self.worth + 16).min(zone.width());
             let bound = visitor.refine(zone.node(slot).expect("an empty slot has no bound")).max(bound);
             if bound < Cost::NEVER {
                 let (slot, version) = (Reverse(slot as u32), log.version_of(slot));
@@ -132,7 +132,7 @@ impl Frontier {
             FAN * row + at
         });
         self.rows.set(row, least(&bounds));
-        self.worth += 8;
+        self.worth += 4;
         found
     }
 }
