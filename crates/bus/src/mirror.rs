@@ -177,6 +177,7 @@ fn load<E: Engine>(mut ledger: Ledger, body: Bytes) -> Result<(E, Timestamp), Pr
     for node in state.nodes {
         ledger.put_node(Node::decode(node)?);
     }
+    ledger.reserve(state.tasks.len());
     for task in state.tasks {
         ledger.put_task(Task::decode(task)?);
     }

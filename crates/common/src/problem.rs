@@ -51,7 +51,7 @@ pub struct Mistake {
 }
 
 /// Past this many, more mistakes only bury the first ones.
-const MOST_MISTAKES_LISTED: usize = 100;
+pub const MOST_MISTAKES: usize = 100;
 
 impl Problem {
     pub fn new(kind: ProblemKind, detail: impl fmt::Display) -> Self {
@@ -85,7 +85,7 @@ impl Problem {
             [only] => only.to_string(),
             [first, rest @ ..] => format!("{first} (and {} more)", rest.len()),
         };
-        errors.truncate(MOST_MISTAKES_LISTED);
+        errors.truncate(MOST_MISTAKES);
         Err(Self { kind: ProblemKind::Invalid, detail, errors })
     }
 

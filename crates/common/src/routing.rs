@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, fmt, num::NonZeroU32};
 
 use serde::{Deserialize, Serialize};
+use serde_with::rust::maps_duplicate_key_is_error::deserialize as distinct_keys;
 use utoipa::ToSchema;
 
 use crate::{ClusterName, Mistake, Name, Period, PoolPath, Resources, is_default, resources};
@@ -18,7 +19,7 @@ pub struct RoutingSettings {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub blacklist: Vec<ClusterName>,
     /// For `manual`, at any scale. A cluster that is left out gets nothing.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(deserialize_with = "distinct_keys", skip_serializing_if = "BTreeMap::is_empty")]
     #[schema(value_type = BTreeMap<String, f64>)]
     pub weights: BTreeMap<ClusterName, f64>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_with::rust::maps_duplicate_key_is_error::deserialize as distinct_keys;
 use smol_str::SmolStr;
 use utoipa::ToSchema;
 
@@ -68,7 +69,7 @@ pub struct Node {
     pub partition: Name,
     #[serde(deserialize_with = "resources::reported")]
     pub capacity: Resources,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, deserialize_with = "distinct_keys", skip_serializing_if = "BTreeMap::is_empty")]
     #[schema(value_type = BTreeMap<String, String>)]
     pub labels: BTreeMap<Name, SmolStr>,
     /// A task runs here only if it tolerates all of them.

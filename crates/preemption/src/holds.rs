@@ -125,7 +125,8 @@ fn choose(world: &World, claim: &Claim, is_open: impl Fn(TaskIx, NodeIx) -> bool
         let first = world.ledger.task(tasks[0]);
         let places = |node, chosen: &HashMap<NodeIx, Vector>| {
             let (entry, taken) = (world.ledger.node(node), chosen.get(&node));
-            let room = |kind| entry.capacity.get(kind) - entry.unmanaged.get(kind) - taken.map_or(0, |sum| sum.get(kind));
+            let room =
+                |kind| entry.capacity.get(kind) - entry.unmanaged.get(kind) - taken.map_or(0, |sum| sum.get(kind));
             shape.times_in(room).min(tasks.len())
         };
         // Only the nodes that come near the top are worked out in full. Until then, all that runs counts as borrowed.
@@ -166,6 +167,7 @@ fn shortfall(world: &World, nodes: &[(NodeIx, Vector)]) -> f64 {
 
 /// The parts of each resource of `need` that `room` lacks, summed.
 fn missing(need: impl Iterator<Item = (Kind, Amount)>, room: impl Fn(Kind) -> Amount) -> f64 {
-    let lacking = need.map(|(kind, amount)| (amount - room(kind)).min(i64::MAX.into()) as i64 as f64 / amount as i64 as f64);
+    let lacking =
+        need.map(|(kind, amount)| (amount - room(kind)).min(i64::MAX.into()) as i64 as f64 / amount as i64 as f64);
     lacking.fold(0.0, |sum, part| sum + part.max(0.0))
 }

@@ -11,8 +11,9 @@ mod health;
 mod supervisor;
 mod telemetry;
 
-use std::{net::SocketAddr, process::ExitCode};
+use std::{net::SocketAddr, process::ExitCode, time::Duration};
 
+use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use crate::{
@@ -82,6 +83,12 @@ pub fn supervise(
     runtime.shutdown_background();
     telemetry.flush();
     outcome
+}
+
+/// Waits for an event, but not past a time of day if there is one.
+pub async fn wait_until(deadline: Option<Timestamp>, event: impl Future<Output = ()>) {
+    let left = |deadline| Timestamp::now().duration_until(deadline).try_into().unwrap_or_default();
+    let _happened_or_due = tokio::time::timeout(deadline.map_or(Duration::MAX, left), event).await;
 }
 
 /// Prints a failure for the person who started the process.

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 use jiff::Timestamp;
-use respool_common::{Constraint, Ledger, Mistake, Name, Period, Problem, Task, limits, quantity::parse_typed};
+use respool_common::{
+    Constraint, Ledger, MOST_MISTAKES, Mistake, Name, Period, Problem, Task, limits, quantity::parse_typed,
+};
 
 /// One task of a trace.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,8 +36,6 @@ const OPTIONAL: [&str; 11] = [
     "checkpoint",
 ];
 const LABEL: &str = "label:";
-/// Past this many, reading on would only bury the first mistakes.
-const MOST_MISTAKES: usize = 100;
 
 enum Column {
     Field(&'static str),

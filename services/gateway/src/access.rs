@@ -1,6 +1,6 @@
 //! Who is asking, and whether they may.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
 use axum::{
     extract::{MatchedPath, RawPathParams, Request, State},
@@ -97,9 +97,7 @@ impl Caller {
     /// Completes when the token is revoked or expires, for a request that lasts.
     pub(crate) async fn lapse(self, mut tokens: Followed<Tokens>) {
         while let Ok(grant) = grant(&tokens, &self.hash) {
-            let left = |end| Timestamp::now().duration_until(end).try_into().unwrap_or_default();
-            let _changed_or_expired =
-                tokio::time::timeout(grant.expires_at.map_or(Duration::MAX, left), tokens.changed()).await;
+            respool_runtime::wait_until(grant.expires_at, tokens.changed()).await;
         }
     }
 }

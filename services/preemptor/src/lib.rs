@@ -51,9 +51,7 @@ async fn decide(bus: &Bus, mut mirror: Mirror<Decider>, lease: &Lease) -> anyhow
         let Proposal { commit, wake_at, span } = mirror.with(|mirrored| Ok(propose(mirrored))).await?;
         if commit.decisions.is_empty() {
             drop(span);
-            let due =
-                wake_at.map_or(Duration::MAX, |at| Timestamp::now().duration_until(at).try_into().unwrap_or_default());
-            let _changed_or_due = tokio::time::timeout(due, mirror.changed()).await;
+            respool_runtime::wait_until(wake_at, mirror.changed()).await;
             continue;
         }
         let commit = CommitDecisions { lease: Some(lease.clone()), ..commit };

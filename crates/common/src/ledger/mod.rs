@@ -128,8 +128,7 @@ impl Ledger {
             self.put_node(node);
         }
         if self.tasks.is_empty() {
-            self.tasks.reserve(changes.tasks.len());
-            self.task_ids.reserve(changes.tasks.len());
+            self.reserve(changes.tasks.len());
         }
         for task in changes.tasks {
             self.put_task(task);
@@ -138,6 +137,12 @@ impl Ledger {
         if let Some(totals) = changes.totals {
             self.set_totals(totals);
         }
+    }
+
+    /// Makes room for so many tasks and some growth, since moving them all to a larger place stalls the engine.
+    pub fn reserve(&mut self, tasks: usize) {
+        self.tasks.reserve(tasks + tasks / 4);
+        self.task_ids.reserve(tasks);
     }
 
     /// Adds a node, or replaces the one of that name and keeps its tasks.

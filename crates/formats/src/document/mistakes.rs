@@ -8,7 +8,7 @@ use std::{
     fmt::{self, Write},
 };
 
-use respool_common::{Mistake, Problem};
+use respool_common::{MOST_MISTAKES, Mistake, Problem};
 use serde::de::{self, DeserializeOwned, Expected, Unexpected};
 use smol_str::SmolStr;
 
@@ -17,8 +17,6 @@ use super::{
     typed::{Pass, Reader},
 };
 
-/// As many as a [`Problem`] lists.
-pub(crate) const MOST_MISTAKES: usize = 100;
 /// Each finds one fault, and not every fault is a mistake to list.
 const MOST_PASSES: usize = 5 * MOST_MISTAKES;
 /// Enough of a wrong value to know it by.

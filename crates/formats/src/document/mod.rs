@@ -10,7 +10,7 @@ mod yaml;
 use std::{borrow::Cow, cell::Cell, rc::Rc};
 
 use foldhash::HashSet;
-pub(crate) use mistakes::{MOST_MISTAKES, conclude, nearest};
+pub(crate) use mistakes::{conclude, nearest};
 use respool_common::{
     Mistake, Problem,
     limits::{self, Limit},

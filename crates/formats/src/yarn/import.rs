@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashSet;
-use respool_common::{ClusterName, ClusterSettings, Mistake, Name, PoolSpec, Problem, limits};
+use respool_common::{ClusterName, ClusterSettings, MOST_MISTAKES, Mistake, Name, PoolSpec, Problem, limits};
 
 use super::{
     AUTO_CREATION, CALCULATOR, CAPACITY, EVERY_RESOURCE_CALCULATOR, LABELS, LEGACY_MODE, MAX_JOBS, MAXIMUM, PREFIX,
@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Imported,
-    document::{MOST_MISTAKES, conclude, nearest},
+    document::{conclude, nearest},
     import::{Terms, check_size, each_file, finish},
     notes::Notes,
     resolved::MEMORY,

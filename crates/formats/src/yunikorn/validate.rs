@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use respool_common::{
-    Mistake, Problem,
+    MOST_MISTAKES, Mistake, Problem,
     limits::{self, Limit},
 };
 
@@ -11,7 +11,7 @@ use super::{
     limits::Inherited,
     model::{Counts, File, Partition, Queue, Written, count, counts, excess, tightest},
 };
-use crate::document::{self, MOST_MISTAKES, Node};
+use crate::document::{self, Node};
 
 /// Each is followed through the queues. Real files have a handful.
 const RULES: Limit = Limit { name: "placement rules in a partition", most: 1_000 };

@@ -202,6 +202,15 @@ fn an_untyped_document_may_not_repeat_a_key() {
 }
 
 #[test]
+fn json_may_not_repeat_a_label_or_a_weight() {
+    let state = br#"{"nodes": [{"name": "n", "capacity": {}, "labels": {"east": "a", "east": "b"}}]}"#;
+    let config = br#"{"routing": {"policy": "manual", "weights": {"east": 1, "east": 2}}, "pools": [{"name": "a"}]}"#;
+    for problem in [read_state(state).unwrap_err(), read_config(config).unwrap_err()] {
+        assert!(problem.detail.contains("east is given twice"), "{problem}");
+    }
+}
+
+#[test]
 fn long_lists_are_refused_before_their_items_are_read() {
     // No item is valid, so any other refusal means that they were read.
     let list = |count: usize| format!("[{}{{}}]", "{},".repeat(count));

@@ -2,7 +2,10 @@
 
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexMap;
-use respool_common::{PoolIx, Task, ledger::{NodeIx, PartitionIx}};
+use respool_common::{
+    PoolIx, Task,
+    ledger::{NodeIx, PartitionIx},
+};
 use smallvec::SmallVec;
 
 use super::{

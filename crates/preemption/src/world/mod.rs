@@ -113,7 +113,7 @@ pub(crate) struct World {
 impl World {
     /// With the ledger's nodes. Its tasks are to be [enrolled](Self::enrol).
     pub fn new(ledger: Ledger) -> Self {
-        let tasks = ledger.tasks().len();
+        let tasks = ledger.tasks().len() * 5 / 4;
         let mut world = Self {
             settings: ledger.tree().cluster(ledger.name()),
             now: Timestamp::MIN,

@@ -14,6 +14,9 @@ use super::queues::name;
 
 /// `text` says `before`, and the result says `after`. Items of a list are known by their `name`.
 pub fn rewrite(text: &str, before: &Value, after: &Value) -> Result<String, Problem> {
+    if text.contains('\r') && !text.contains('\n') {
+        return Ok(rewrite(&text.replace('\r', "\n"), before, after)?.replace('\n', "\r"));
+    }
     let edit = || {
         let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
         let mut editor = Editor { text, newline, splices: Vec::new() };

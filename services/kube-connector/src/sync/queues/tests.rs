@@ -122,6 +122,7 @@ fn layouts() -> Vec<String> {
     vec![
         SHARED.into(),
         SHARED.replace('\n', "\r\n"),
+        SHARED.replace('\n', "\r"),
         format!("---\n{}", SHARED.replace("\n", "  \n").trim_end()),
         SHARED.lines().map(|line| format!("    {line}\n")).collect(),
         SHARED.split("\n\n").next().unwrap().into(),
