@@ -3,16 +3,17 @@
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexMap;
 use respool_common::{
-    PoolIx, Task,
+    Constraint, Name, PoolIx, Task,
     ledger::{NodeIx, PartitionIx},
 };
 use smallvec::SmallVec;
 
 use super::{
     columns::{Column, Subject, level},
+    directory::Directory,
     frontier::{Frontier, Visitor, bound_of},
     minima::Minima,
-    shape::{Shape, lacked_label},
+    shape::{Shape, lacked_label, suits},
 };
 use crate::{
     cost::{Cost, Rank},
@@ -21,6 +22,8 @@ use crate::{
 
 /// Past this many cells for each node, the columns or the frontiers start afresh. It bounds memory whatever the queue holds.
 const CELLS_PER_NODE: usize = 512;
+/// Constraints that name less than this part of a partition's nodes get no column.
+const SHORTLIST_DIVISOR: usize = 48;
 
 /// What a walk looks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,6 +37,7 @@ pub(super) enum Goal {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Index {
     columns: IndexMap<(PartitionIx, Subject), Column, RandomState>,
+    directories: HashMap<(PartitionIx, Name), Directory>,
     frontiers: HashMap<(PartitionIx, Goal, Shape), Frontier>,
     column_cells: usize,
     frontier_cells: usize,
@@ -44,6 +48,9 @@ impl Index {
     /// Whether any node suits a task, leaving room aside.
     pub fn suits_any(&mut self, world: &World, partition: PartitionIx, shape: &Shape, task: &Task) -> bool {
         self.trim(world);
+        if let Some(nodes) = self.shortlist(world, partition, task) {
+            return !nodes.is_empty();
+        }
         let column = self.column(world, partition, Subject::Suits(shape.filter.clone()), task);
         self.columns[column].cells.least() == 0
     }
@@ -59,7 +66,7 @@ impl Index {
         std::mem::take(&mut self.unlabelled)
     }
 
-    /// `among` narrows the walk to a few nodes, which may repeat.
+    /// `among` narrows the walk to a few nodes.
     pub(super) fn walk(
         &mut self,
         world: &World,
@@ -77,24 +84,18 @@ impl Index {
                 Goal::Juniors(..) => Subject::Freeing(Tier::Any, kind, level),
             }
         });
-        let subjects = subjects.chain([Subject::Suits(shape.filter.clone())]);
+        let shortlist = self.shortlist(world, partition, task);
+        let subjects = subjects.chain(shortlist.is_none().then(|| Subject::Suits(shape.filter.clone())));
         let found: SmallVec<[usize; 5]> =
             subjects.map(|subject| self.column(world, partition, subject, task)).collect();
         let columns: SmallVec<[&Minima; 5]> = found.iter().map(|&column| &self.columns[column].cells).collect();
         if Cost::from_coarse(columns.iter().map(|column| column.least()).fold(0, u64::max)) >= visitor.horizon() {
             return;
         }
-        if let Some(nodes) = among {
-            let bounds = nodes.map(|node| (bound_of(&columns, world.site(node).slot), node));
-            let mut bounds = SmallVec::<[_; 32]>::from_iter(bounds.filter(|&(bound, _)| bound < u64::MAX));
-            bounds.sort_unstable();
-            bounds.dedup();
-            for (bound, node) in bounds {
-                if Cost::from_coarse(bound) < visitor.horizon() {
-                    visitor.visit(node);
-                }
-            }
-            return;
+        match (shortlist, among) {
+            (Some(nodes), _) => return sift(world, &columns, nodes.into_iter(), visitor),
+            (None, Some(nodes)) => return sift(world, &columns, nodes, visitor),
+            (None, None) => {}
         }
         let zone = world.zone(partition);
         let log = zone.log(if goal == Goal::Room { Aspect::Room } else { Aspect::Lots });
@@ -106,6 +107,29 @@ impl Index {
         }
         frontier.walk((zone, log), &columns, visitor);
         self.frontier_cells += frontier.size();
+    }
+
+    /// The nodes that suit a task, if its constraints name only a few.
+    fn shortlist(&mut self, world: &World, partition: PartitionIx, task: &Task) -> Option<Vec<NodeIx>> {
+        let mut named = |all: &[Constraint]| all.iter().find_map(|one| self.slots_named(world, partition, one));
+        let slots = named(&task.constraints).or_else(|| {
+            let lists = Some(&task.any_of).filter(|lists| !lists.is_empty())?;
+            Some(lists.iter().map(|all| named(all)).collect::<Option<Vec<_>>>()?.concat())
+        })?;
+        let nodes = slots.into_iter().filter_map(|slot| world.zone(partition).node(slot));
+        Some(nodes.filter(|&node| suits(task, &world.ledger.node(node).node)).collect())
+    }
+
+    fn slots_named(&mut self, world: &World, partition: PartitionIx, constraint: &Constraint) -> Option<Vec<usize>> {
+        let zone = world.zone(partition);
+        let (values, most) =
+            (constraint.one_of.as_ref()?, Some(zone.nodes().len() / SHORTLIST_DIVISOR).filter(|&most| most > 0)?);
+        let directory = self.directories.entry((partition, constraint.label.clone())).or_default();
+        self.column_cells -= directory.size();
+        self.unlabelled += directory.catch_up(world, zone, &constraint.label);
+        self.column_cells += directory.size();
+        let lists = values.iter().map(|value| directory.slots_with(value));
+        (lists.clone().map(|slots| slots.len()).sum::<usize>() <= most).then(|| lists.flatten().collect())
     }
 
     fn column(&mut self, world: &World, partition: PartitionIx, subject: Subject, task: &Task) -> usize {
@@ -124,10 +148,23 @@ impl Index {
     fn trim(&mut self, world: &World) {
         let nodes = world.ledger.nodes().len().max(4_096);
         if self.column_cells + 16 * self.columns.len() > CELLS_PER_NODE * nodes {
-            (self.columns, self.column_cells) = Default::default();
+            (self.columns, self.directories, self.column_cells) = Default::default();
         }
         if self.frontier_cells + 64 * self.frontiers.len() > CELLS_PER_NODE * nodes {
             (self.frontiers, self.frontier_cells) = Default::default();
+        }
+    }
+}
+
+/// Visits some nodes, which may repeat, in order of their first bounds.
+fn sift(world: &World, columns: &[&Minima], nodes: impl Iterator<Item = NodeIx>, visitor: &mut impl Visitor) {
+    let bounds = nodes.map(|node| (bound_of(columns, world.site(node).slot), node));
+    let mut bounds = SmallVec::<[_; 32]>::from_iter(bounds.filter(|&(bound, _)| bound < u64::MAX));
+    bounds.sort_unstable();
+    bounds.dedup();
+    for (bound, node) in bounds {
+        if Cost::from_coarse(bound) < visitor.horizon() {
+            visitor.visit(node);
         }
     }
 }

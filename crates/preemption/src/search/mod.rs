@@ -4,6 +4,7 @@
 //! [`subset`] solves exactly the few that could beat the best so far.
 
 mod columns;
+mod directory;
 mod frontier;
 mod index;
 mod minima;

@@ -31,7 +31,7 @@ impl<F: FnMut(NodeIx) -> bool> Visitor for Rooms<'_, F> {
     }
 
     fn visit(&mut self, node: NodeIx) {
-        if !(self.wants_more)(node) {
+        if self.shape.fits_in(&self.world.site(node).free) && !(self.wants_more)(node) {
             self.horizon = Cost::ZERO;
         }
     }
