@@ -10,6 +10,9 @@ use crate::{
     quotas::{Quotas, Scope},
 };
 
+/// A reader does better to look at every pool than to follow a longer list of them.
+const MOST_MOVED: usize = 64;
+
 /// What each pool has in one partition.
 #[derive(Clone, Debug, Default)]
 pub struct Allocation {
@@ -18,6 +21,7 @@ pub struct Allocation {
     primary: Option<Name>,
     /// By kind. `None` where the partition has none of the resource, so every number is zero.
     columns: Vec<Option<Column>>,
+    moved: Option<Vec<PoolIx>>,
 }
 
 #[derive(Clone, Debug)]
@@ -28,7 +32,12 @@ pub(crate) struct Column {
 }
 
 impl Allocation {
-    pub(crate) const NOTHING: Self = Self { seen: None, primary: None, columns: Vec::new() };
+    pub(crate) const NOTHING: Self = Self { seen: None, primary: None, columns: Vec::new(), moved: None };
+
+    /// The leaves whose numbers the last update changed, with repeats. `None` if any may have.
+    pub fn moved(&self) -> Option<&[PoolIx]> {
+        self.moved.as_deref()
+    }
 
     #[inline]
     pub fn guarantee(&self, pool: PoolIx, kind: Kind) -> Amount {
@@ -68,14 +77,18 @@ impl Allocation {
                 None
             }
         };
-        self.drop_outdated(ledger, partition);
+        let is_resized = self.drop_outdated(ledger, partition);
         let changed = mark.and_then(|mark| partition.changed_since(mark)).map(Vec::from_iter);
+        self.moved = (changed.is_some() && !is_resized).then(Vec::new);
         let primary = self.primary.as_ref().and_then(|primary| ledger.find_kind(primary));
         for kind in primary.into_iter().chain((0..self.columns.len()).filter(|&kind| Some(kind) != primary)) {
             let demand = |leaf| partition.account(leaf).demand(kind);
             match (&mut self.columns[kind], &changed) {
                 (Some(column), Some(leaves)) => {
-                    column.entitlements.update(ledger.tree(), &column.quotas, leaves, demand)
+                    column.entitlements.update(ledger.tree(), &column.quotas, leaves, demand, |leaf| {
+                        self.moved.take_if(|moved| moved.len() == MOST_MOVED);
+                        self.moved.iter_mut().for_each(|moved| moved.push(leaf));
+                    })
                 }
                 (Some(column), None) => column.entitlements = Entitlements::new(ledger.tree(), &column.quotas, demand),
                 (None, _) if partition.capacity(kind) == 0 => {}
@@ -89,20 +102,22 @@ impl Allocation {
         }
     }
 
-    /// Drops the columns whose capacity has changed: all of them if it is the primary resource's.
-    fn drop_outdated(&mut self, ledger: &Ledger, partition: &Partition) {
+    /// Drops the columns whose capacity has changed: all of them if it is the primary resource's. Returns
+    /// whether any has.
+    fn drop_outdated(&mut self, ledger: &Ledger, partition: &Partition) -> bool {
         let is_primary = |resource: &Name| self.primary.as_ref() == Some(resource);
-        let mut all = self.columns.len() > ledger.kinds().len();
+        let (mut any, mut all) = (false, self.columns.len() > ledger.kinds().len());
         self.columns.resize(ledger.kinds().len(), None);
         for ((kind, resource), column) in ledger.kinds().zip(&mut self.columns) {
             all |= column.as_ref().is_some_and(|column| column.resource != *resource);
             if column.as_ref().map_or(0, |column| column.quotas[PoolIx::ROOT].limit) != partition.capacity(kind) {
                 all |= is_primary(resource);
-                *column = None;
+                (*column, any) = (None, true);
             }
         }
         if all {
             self.columns.fill(None);
         }
+        any || all
     }
 }

@@ -48,8 +48,16 @@ impl Entitlements {
         this
     }
 
-    /// Follows a change in the demand of `leaves`, as far as it reaches.
-    pub fn update(&mut self, tree: &Tree, quotas: &Quotas, leaves: &[PoolIx], demand: impl Fn(PoolIx) -> Amount) {
+    /// Follows a change in the demand of `leaves`, as far as it reaches. Tells `moved` of each leaf whose entitlement
+    /// changes.
+    pub fn update(
+        &mut self,
+        tree: &Tree,
+        quotas: &Quotas,
+        leaves: &[PoolIx],
+        demand: impl Fn(PoolIx) -> Amount,
+        mut moved: impl FnMut(PoolIx),
+    ) {
         // In the tree's order, so a parent is settled before its children.
         let mut unsettled = BTreeMap::<PoolIx, Unsettled>::new();
         for &leaf in leaves {
@@ -79,7 +87,9 @@ impl Entitlements {
                 &tree[parent].children
             };
             self.fill(quotas, children, self.level(tree, quotas, parent), |(child, before)| {
-                if !tree[child].children.is_empty() {
+                if tree.subtree(child).len() == 1 {
+                    moved(child);
+                } else {
                     unsettled.entry(child).or_insert_with(|| Unsettled::new(&before));
                 }
             });

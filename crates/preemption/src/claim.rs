@@ -68,6 +68,11 @@ impl Stake {
         self.load.used <= self.load.entitled
     }
 
+    /// No more than the load with which a pool must end, to give it a victim by fair share.
+    pub fn least_victim_load(&self) -> f64 {
+        if self.is_entitled() { 0.0 } else { self.load.approximately() * (1.0 - 1e-9) }
+    }
+
     /// Whether the pool at this depth on its path stays within its guarantee.
     pub fn is_guaranteed_at(&self, depth: usize) -> bool {
         self.within_guarantee & (1 << depth) != 0

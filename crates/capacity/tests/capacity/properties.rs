@@ -106,8 +106,16 @@ proptest! {
                 ledger.set_tree(tree(second.clone()));
             }
             steps.iter().for_each(|&step| take(&mut ledger, step));
+            let before = calculator.clone();
             calculator.update(&ledger);
             prop_assert_eq!(calculator.report(&ledger), report(&ledger));
+            for partition in 0..ledger.partitions().len() {
+                let (old, new) = (before.partition(partition), calculator.partition(partition));
+                let Some(moved) = new.moved() else { continue };
+                for (leaf, _) in ledger.tree().iter().filter(|(ix, pool)| pool.is_leaf() && !moved.contains(ix)) {
+                    prop_assert!(ledger.kinds().all(|(kind, _)| old.entitlement(leaf, kind) == new.entitlement(leaf, kind)));
+                }
+            }
         }
     }
 

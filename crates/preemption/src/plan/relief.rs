@@ -48,7 +48,7 @@ impl Trial<'_, '_> {
 
     fn has_claim_on(&self, partition: PartitionIx, leaf: PoolIx) -> bool {
         let (world, stake) = (&*self.planner.world, self.planner.claim.stake(partition));
-        let load = stake.load.approximately() * (1.0 - 1e-9);
+        let load = stake.least_victim_load();
         let mut usage = world.account(partition, leaf).usage.iter();
         stake.is_entitled()
             || usage.any(|(kind, used)| used as f64 >= load * world.quotas(partition).entitlement(leaf, kind) as f64)

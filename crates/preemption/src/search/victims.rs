@@ -61,13 +61,13 @@ impl Index {
         match round {
             _ if !rules.contains(&round) => return None,
             Rule::FairShare => {
-                let load = if stake.is_entitled() { 0.0 } else { stake.load.approximately() * (1.0 - 1e-9) };
+                let load = stake.least_victim_load();
                 let fuller =
                     world.borrowers(query.partition).take_while(|&(_, other)| other >= load && load.is_finite());
                 let pools = fuller.map(|(pool, _)| pool).filter(|&pool| pool != claim.pool);
                 let tasks = pools.flat_map(|pool| juniors(world, stake, pool, Rank::LOWEST_PRODUCTION));
                 let few = if stake.is_entitled() { 16 } else { few };
-                search.look(self, Goal::Victims(Tier::AboveEntitlement), tasks, few);
+                search.look(self, Goal::Victims(Tier::as_full_as(load)), tasks, few);
             }
             Rule::Guarantee if !stake.is_entitled() => return None,
             Rule::Production if !claim.rank.is_production() => return None,
@@ -228,13 +228,20 @@ pub(crate) struct Lawful<'w, 'a> {
     gone: SmallVec<[(PoolIx, Vector); 4]>,
     /// The chosen lots in other pools, one of each kind, with their number.
     kinds: SmallVec<[(&'w Lot, u32); 8]>,
+    /// Holds every victim in another pool.
+    tier: Tier,
     /// Some lot's tier said too much.
     was_misled: bool,
 }
 
 impl<'w, 'a> Lawful<'w, 'a> {
     pub fn new(world: &'w World, hunt: Hunt<'a>, stake: &'a Stake, node: NodeIx) -> Self {
-        Self { world, hunt, stake, node, gone: SmallVec::new(), kinds: SmallVec::new(), was_misled: false }
+        let tier = if hunt.round == Rule::FairShare {
+            Tier::as_full_as(stake.least_victim_load())
+        } else {
+            Tier::AboveGuarantee
+        };
+        Self { world, hunt, stake, node, tier, gone: SmallVec::new(), kinds: SmallVec::new(), was_misled: false }
     }
 
     /// Counts a lot as gone (`sign` 1), or back (-1).
@@ -271,7 +278,7 @@ impl<'w, 'a> Lawful<'w, 'a> {
 impl<'w> Terms<'w> for Lawful<'w, '_> {
     fn considers(&mut self, lot: &Lot) -> bool {
         let Hunt { claim, round, .. } = self.hunt;
-        let tier = if round == Rule::FairShare { Tier::AboveEntitlement } else { Tier::AboveGuarantee };
+        let tier = self.tier;
         if lot.pool != claim.pool && (lot.tier > tier || self.world.exact_tier(self.stake.partition, lot) > tier) {
             self.was_misled |= lot.tier <= tier;
             return false;

@@ -240,7 +240,7 @@ impl World {
         let (Some(leaf), Some(job), Seat { role, rank, .. }) = (entry.pool, seat.job(), seat) else { return };
         let (partition, tree) = (site.partition, self.ledger.tree());
         let zone = &mut self.zones[partition];
-        zone.survey.usage_moved(leaf);
+        zone.survey.note(leaf);
         for pool in tree.lineage(leaf) {
             let account = zone.accounts.open(pool);
             account.usage.add(&entry.request, sign);

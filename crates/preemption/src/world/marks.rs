@@ -3,7 +3,7 @@
 //! A lot's tier may say too much and never too little. So a pool that stops borrowing disturbs no node: only those
 //! where a search then wastes its time are drawn up again, and most are too dear ever to be looked into.
 
-use std::collections::BTreeSet;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -17,21 +17,38 @@ use super::{Aspect, Lot, World, books::Accounts};
 /// A superset of the tasks that some rule could evict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Tier {
-    AboveEntitlement,
+    /// In a pool that an eviction could leave with at least so many of the [`LOADS`].
+    AboveEntitlement(Reverse<u8>),
     AboveGuarantee,
     Any,
 }
 
-/// Sets of resources, a bit for each.
+/// A task beyond its pool's entitlement evicts only from pools that end as full, and these steps keep its search
+/// away from most of the others. Each costs a set of columns.
+const LOADS: [f64; 3] = [1.0, 1.25, 2.0];
+
+impl Tier {
+    /// Holds every victim whose pool ends with this load or more.
+    pub fn as_full_as(load: f64) -> Self {
+        Self::AboveEntitlement(Reverse(steps(load)))
+    }
+}
+
+fn steps(load: f64) -> u8 {
+    LOADS.partition_point(|&step| step <= load) as u8
+}
+
+/// Sets of resources, a bit for each, and the [`steps`] of the highest load that an eviction could leave.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Kinds {
     guaranteed: u64,
     above_entitlement: u64,
     above_guarantee: u64,
+    steps: u8,
 }
 
 impl Kinds {
-    const NONE: Self = Self { guaranteed: 0, above_entitlement: 0, above_guarantee: 0 };
+    const NONE: Self = Self { guaranteed: 0, above_entitlement: 0, above_guarantee: 0, steps: 0 };
 
     fn tier(self, lot: &Lot) -> Tier {
         let requested = kinds_of(lot.request());
@@ -39,7 +56,7 @@ impl Kinds {
         if lot.rank.is_production() {
             Tier::Any
         } else if governed & self.above_entitlement != 0 {
-            Tier::AboveEntitlement
+            Tier::AboveEntitlement(Reverse(self.steps))
         } else if governed & self.above_guarantee != 0 {
             Tier::AboveGuarantee
         } else {
@@ -53,6 +70,7 @@ impl Kinds {
             guaranteed: other.guaranteed,
             above_entitlement: self.above_entitlement | other.above_entitlement,
             above_guarantee: self.above_guarantee | other.above_guarantee,
+            steps: self.steps.max(other.steps),
         }
     }
 }
@@ -90,8 +108,10 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub fn entitlements_moved(&mut self) {
-        self.current = false;
+    /// `None` stands for all leaves.
+    pub fn quotas_moved(&mut self, leaves: Option<&[PoolIx]>) {
+        self.current &= leaves.is_some();
+        leaves.into_iter().flatten().for_each(|&leaf| self.note(leaf));
     }
 
     /// Forgets every pool's number.
@@ -100,7 +120,7 @@ impl Survey {
         Vec::from_iter(accounts.pools()).into_iter().for_each(|pool| accounts.open(pool).marks.load = None);
     }
 
-    pub fn usage_moved(&mut self, leaf: PoolIx) {
+    pub fn note(&mut self, leaf: PoolIx) {
         if self.current {
             self.moved.insert(leaf);
         }
@@ -166,6 +186,7 @@ impl World {
                 load = load.max(Some(if left == 0 { 0 } else { (left as f64 / entitlement as f64).to_bits() }));
             }
         }
+        exact.steps = load.map_or(0, |load| steps(f64::from_bits(load)));
         let marks = &mut account.marks;
         if load != marks.load {
             marks.load.inspect(|&load| _ = borrowers.remove(&(load, leaf)));

@@ -111,10 +111,10 @@ impl Zone {
 }
 
 impl World {
-    /// Follows a change of capacity, which moves guarantees and the price of lost work.
+    /// Follows an update of the quotas. A change of capacity moves the price of lost work too.
     pub(super) fn reprice(&mut self, partition: PartitionIx) {
         let (zone, sums) = (&mut self.zones[partition], &self.ledger.partitions()[partition]);
-        zone.survey.entitlements_moved();
+        zone.survey.quotas_moved(self.calculator.partition(partition).moved());
         let capacity: Vector = self.ledger.kinds().map(|(kind, _)| (kind, sums.capacity(kind))).collect();
         if zone.capacity.as_ref() == Some(&capacity) {
             return;
