@@ -9,7 +9,7 @@ use crate::Preemptor;
 
 impl Preemptor {
     /// Makes the next decisions under both trees, and compares them. Call it on a clone.
-    pub fn into_forecast(self, tree: Arc<Tree>, now: Timestamp) -> ClusterPlan {
+    pub fn into_forecast(mut self, tree: Arc<Tree>, now: Timestamp) -> ClusterPlan {
         let name = self.ledger().name().clone();
         let (mode_before, mode) = (self.ledger().tree().cluster(&name).mode, tree.cluster(&name).mode);
         let mut changed = self.clone();
@@ -17,8 +17,9 @@ impl Preemptor {
         let capacity = respool_capacity::effects(self.ledger(), changed.ledger());
         // Proposals harm nobody, so all that enforcing them does is the change's doing.
         let starts_enforcing = (mode_before, mode) == (Mode::Observe, Mode::Enforce);
-        let anyway = if starts_enforcing { Vec::new() } else { self.into_outcome(now).decisions };
-        let tasks = TaskEffects::between(&anyway, &changed.into_outcome(now).decisions);
+        let anyway = if starts_enforcing { Vec::new() } else { self.decide_afresh(now) };
+        drop(self);
+        let tasks = TaskEffects::between(&anyway, &changed.decide_afresh(now));
         ClusterPlan { name, mode, stale: false, capacity, tasks }
     }
 }

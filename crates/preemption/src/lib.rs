@@ -22,7 +22,7 @@ mod search;
 mod world;
 
 use jiff::Timestamp;
-use respool_common::{Ledger, Name, Outcome};
+use respool_common::{Decision, Ledger, Name, Outcome};
 
 use crate::pass::Occasion;
 pub use crate::{
@@ -39,7 +39,7 @@ impl Preemptor {
     /// With the decisions that [`decide`] makes, for questions about them.
     pub fn decided(ledger: Ledger, now: Timestamp) -> Self {
         let mut preemptor = Self::new(ledger, Vec::new());
-        let decisions = preemptor.run(Occasion::Offline, now, now, &mut numbered_ids()).decisions;
+        let decisions = preemptor.decide_afresh(now);
         decisions.into_iter().for_each(|decision| preemptor.record(decision));
         preemptor.cap = Default::default();
         preemptor
@@ -47,14 +47,18 @@ impl Preemptor {
 
     /// As [`decide`], around the decisions that hold room. Proposals are made afresh.
     pub fn into_outcome(mut self, now: Timestamp) -> Outcome {
+        let decisions = self.decide_afresh(now);
+        let waiting = self.ledger().partitions().iter().flat_map(|partition| partition.waiting());
+        let waiting = waiting.filter(|&task| self.world.is_queued(task)).map(|task| self.reason(task)).collect();
+        Outcome { decisions, waiting }
+    }
+
+    fn decide_afresh(&mut self, now: Timestamp) -> Vec<Decision> {
         self.undo_unconfirmed();
         self.docket.reconsider();
         self.holds = Default::default();
         self.queue.wake_if(|_, _| true);
-        let decisions = self.run(Occasion::Offline, now, now, &mut numbered_ids()).decisions;
-        let waiting = self.ledger().partitions().iter().flat_map(|partition| partition.waiting());
-        let waiting = waiting.filter(|&task| self.world.is_queued(task)).map(|task| self.reason(task)).collect();
-        Outcome { decisions, waiting }
+        self.run(Occasion::Offline, now, now, &mut numbered_ids()).decisions
     }
 }
 

@@ -26,7 +26,7 @@ const MOST_ATTEMPTS: u64 = 4_000;
 const MOST_HOLDS: usize = 2;
 /// A rota this short is tried whole after every change.
 const SHORT_ROTA: usize = 32;
-/// A longer one is tried a slice at a time, so often. A slice looks into about so many nodes, a millisecond's worth.
+/// A longer one is tried a slice at a time, so often. A slice looks into about so many nodes.
 const ROTA_PAUSE: Duration = Duration::from_millis(20);
 const SLICE_NODES: u64 = 4_000;
 const LONGEST_SLICE: usize = 128;

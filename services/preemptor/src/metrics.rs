@@ -24,7 +24,7 @@ impl Metrics {
     pub fn new(cluster: &ClusterName) -> Self {
         let meter = respool_runtime::meter();
         let counter = |name, description: &'static str| meter.u64_counter(name).with_description(description).build();
-        Self {
+        let metrics = Self {
             cluster: [KeyValue::new("cluster", cluster.to_string())],
             pass_seconds: respool_runtime::seconds_histogram(
                 "respool_search_seconds",
@@ -42,7 +42,11 @@ impl Metrics {
                 .f64_counter("respool_lost_work_seconds")
                 .with_description("Victims' dominant shares of their partition, times the seconds that they lost")
                 .build(),
-        }
+        };
+        // A series that appears with its first value hides that rise from a query.
+        metrics.lost_work.add(0.0, &metrics.cluster);
+        metrics.approximate.add(0, &metrics.cluster);
+        metrics
     }
 
     pub fn count_pass(&self, stats: Stats, time: Duration) {

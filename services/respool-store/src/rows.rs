@@ -10,7 +10,7 @@ use sqlx::{
 
 use crate::{Result, database::Transaction};
 
-/// SQLite looks each `$N` up in a list, so longer statements are slower for each row.
+/// Longer statements are no quicker for each row.
 const ROWS_IN_A_STATEMENT: usize = 100;
 
 #[derive(Clone, Copy, Debug)]
@@ -35,9 +35,14 @@ pub(crate) async fn insert<'a, R: AsRef<[Value<'a>]> + Sync>(
     ending: &str,
     rows: &[R],
 ) -> Result<()> {
+    // SQLite looks each `$N` up in a list, which takes as long as storing the row. PostgreSQL has no `?`.
+    let is_numbered = transaction.backend_name() != "SQLite";
     for chunk in rows.chunks(ROWS_IN_A_STATEMENT) {
         let width = chunk[0].as_ref().len();
-        let tuples: Vec<_> = (0..chunk.len()).map(|row| placeholders(row * width, width)).collect();
+        let tuples = match is_numbered {
+            true => Vec::from_iter((0..chunk.len()).map(|row| placeholders(row * width, width))),
+            false => vec![format!("(?{})", ",?".repeat(width - 1)); chunk.len()],
+        };
         let sql = format!("INSERT INTO {target} VALUES {} {ending}", tuples.join(","));
         let statement = query(sql, chunk.iter().flat_map(|row| row.as_ref().iter().copied()));
         statement.execute(&mut **transaction).await?;

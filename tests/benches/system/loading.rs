@@ -40,15 +40,15 @@ pub async fn beside_the_bare_database() {
 async fn upsert_again(database: &mut AnyConnection) -> std::time::Duration {
     let select = sqlx::query_as("SELECT cluster, name, revision, pool, node, body FROM tasks ORDER BY name");
     let rows: Vec<(i64, String, i64, String, String, Vec<u8>)> = select.fetch_all(&mut *database).await.unwrap();
-    let empty = match database.backend_name() {
-        "SQLite" => {
-            "DELETE FROM tasks; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA synchronous = FULL; PRAGMA cache_size = -32768"
-        }
-        _ => "TRUNCATE tasks",
+    let is_sqlite = database.backend_name() == "SQLite";
+    let empty = if is_sqlite {
+        "DELETE FROM tasks; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA synchronous = FULL; PRAGMA cache_size = -32768"
+    } else {
+        "TRUNCATE tasks"
     };
     sqlx::raw_sql(empty).execute(&mut *database).await.unwrap();
-    let tuple =
-        |row: usize| format!("({})", Vec::from_iter((1..=6).map(|column| format!("${}", row * 6 + column))).join(","));
+    let value = |number: usize| if is_sqlite { "?".to_owned() } else { format!("${number}") };
+    let tuple = |row: usize| format!("({})", Vec::from_iter((1..=6).map(|column| value(row * 6 + column))).join(","));
     let sql: std::sync::Arc<str> = format!(
         "INSERT INTO tasks (cluster, name, revision, pool, node, body) VALUES {} ON CONFLICT (cluster, name) DO UPDATE
          SET revision = excluded.revision, pool = excluded.pool, node = excluded.node, body = excluded.body",

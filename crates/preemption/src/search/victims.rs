@@ -156,6 +156,7 @@ impl Visitor for Search<'_, '_> {
         if shape.fits_in(&world.site(node).free) {
             return Cost::ZERO;
         }
+        self.effort.nodes += 1;
         let found = subset::cheapest(world, node, shape, &mut Relaxed(self.goal), (Cost::NEVER, BOUND_EFFORT));
         if found.is_exact { found.best.map_or(Cost::NEVER, |(cost, _)| cost) } else { Cost::ZERO }
     }
