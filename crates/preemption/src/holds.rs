@@ -133,7 +133,7 @@ fn choose(world: &World, claim: &Claim, is_open: impl Fn(TaskIx, NodeIx) -> bool
         let prospect = |node, is_full: bool, places: usize| {
             let site = world.site(node);
             let need = || shape.wants.iter().map(|&(kind, amount)| (kind, Amount::from(amount) * places as Amount));
-            let is_borrowed = |lot: &&Lot| world.exact_tier(site.partition, lot) < Tier::Any;
+            let is_borrowed = |lot: &&Lot| world.exact_tier(site.partition, lot) < Tier::ANY;
             let borrowed = |kind| site.lots.iter().filter(is_borrowed).map(|lot| lot.frees.get(kind)).sum::<Amount>();
             let beyond_reach = if is_full { missing(need(), |kind| site.free.get(kind) + borrowed(kind)) } else { 0.0 };
             Reverse(((missing(need(), |kind| site.free.get(kind)) + beyond_reach).to_bits(), node, is_full, places))

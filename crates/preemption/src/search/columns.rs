@@ -16,7 +16,7 @@ use super::{
     shape::{Filter, suits},
 };
 use crate::{
-    cost::Cost,
+    cost::{Cost, Rank},
     world::{Aspect, Site, Tier, World, Zone},
 };
 
@@ -99,27 +99,30 @@ fn bound(world: &World, node: NodeIx, subject: &Subject, task: &Task, clock: f64
 
 /// The lowest rank that frees enough, and the work lost if parts of tasks could be evicted.
 fn freeing(site: &Site, tier: Tier, kind: Kind, amount: i64, clock: f64) -> Cost {
-    let short = i128::from(amount) - site.free.get(kind);
-    let (mut lots, mut freed, mut rank) = (SmallVec::<[(f64, f64); 16]>::new(), 0, None);
-    let mut cheapest = f64::INFINITY;
+    let (short, cheapest) = (i128::from(amount) - site.free.get(kind), Cost::from_coarse(site.cheapest[tier.index()]));
+    if short <= 0 || cheapest == Cost::NEVER {
+        return cheapest;
+    }
+    let (mut lots, mut freed, mut rank) = (SmallVec::<[(f64, f64); 16]>::new(), 0, Rank::LOWEST);
+    let mut least = f64::INFINITY;
     for lot in site.lots.iter().filter(|lot| lot.tier <= tier) {
-        if freed >= short && rank.is_some_and(|rank| lot.top > rank) {
+        if freed >= short && lot.top > rank {
             break;
         }
         let (frees, work) = (lot.frees.get(kind), lot.work(clock));
-        if frees > 0 || short <= 0 {
-            (freed, rank, cheapest) = (freed + frees, Some(lot.top), cheapest.min(work));
+        if frees > 0 {
+            (freed, rank, least) = (freed + frees, lot.top, least.min(work));
             lots.push((work / frees as i64 as f64, frees as i64 as f64));
         }
     }
-    let Some(rank) = rank.filter(|_| freed >= short) else { return Cost::NEVER };
-    let (mut work, mut short) = (0.0, short as i64 as f64);
-    if short > 0.0 {
-        lots.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        for (price, frees) in lots {
-            work += price * frees.min(short.max(0.0));
-            short -= frees;
-        }
+    if freed < short {
+        return Cost::NEVER;
     }
-    Cost::new(rank, work.max(cheapest))
+    let (mut work, mut short) = (0.0, short as i64 as f64);
+    lots.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    for (price, frees) in lots {
+        work += price * frees.min(short.max(0.0));
+        short -= frees;
+    }
+    Cost::new(rank, work.max(least))
 }

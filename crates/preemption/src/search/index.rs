@@ -81,7 +81,7 @@ impl Index {
             match goal {
                 Goal::Room => Subject::Free(kind, level),
                 Goal::Victims(tier) => Subject::Freeing(tier, kind, level),
-                Goal::Juniors(..) => Subject::Freeing(Tier::Any, kind, level),
+                Goal::Juniors(..) => Subject::Freeing(Tier::ANY, kind, level),
             }
         });
         let shortlist = self.shortlist(world, partition, task);

@@ -75,7 +75,7 @@ impl Index {
                 // A pool that only fair share reaches may give some victims, and cannot give all.
                 let pools = beyond_guarantee(world, claim, stake, round, few);
                 let tasks = pools.iter().flat_map(|&pool| juniors(world, stake, pool, Rank::LOWEST_PRODUCTION));
-                search.look(self, Goal::Victims(Tier::AboveGuarantee), tasks, few);
+                search.look(self, Goal::Victims(Tier::ABOVE_GUARANTEE), tasks, few);
             }
             Rule::Priority => {}
         }
@@ -200,7 +200,7 @@ impl<'w> Terms<'w> for Relaxed {
     fn considers(&mut self, lot: &Lot) -> bool {
         match self.0 {
             Goal::Victims(tier) => lot.tier <= tier,
-            Goal::Juniors(..) | Goal::Room => lot.tier <= Tier::AboveGuarantee || self.is_junior(lot),
+            Goal::Juniors(..) | Goal::Room => lot.tier <= Tier::ABOVE_GUARANTEE || self.is_junior(lot),
         }
     }
 
@@ -240,7 +240,7 @@ impl<'w, 'a> Lawful<'w, 'a> {
         let tier = if hunt.round == Rule::FairShare {
             Tier::as_full_as(stake.least_victim_load())
         } else {
-            Tier::AboveGuarantee
+            Tier::ABOVE_GUARANTEE
         };
         Self { world, hunt, stake, node, tier, gone: SmallVec::new(), kinds: SmallVec::new(), was_misled: false }
     }

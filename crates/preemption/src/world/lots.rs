@@ -10,7 +10,7 @@ use respool_common::{
 use smallvec::{SmallVec, smallvec};
 
 use super::{Aspect, GroupIx, Role, Tier, World};
-use crate::cost::{PER_VICTIM, Rank};
+use crate::cost::{Cost, PER_VICTIM, Rank};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Lot {
@@ -198,7 +198,12 @@ impl World {
         }
         let clock = self.clock();
         lots.sort_unstable_by(|a, b| a.top.cmp(&b.top).then(a.work(clock).total_cmp(&b.work(clock))));
-        self.sites[node.0 as usize].lots = lots;
+        let mut cheapest = [Cost::NEVER.coarse(); Tier::COUNT];
+        for lot in lots.iter().rev() {
+            cheapest[lot.tier.index()..].fill(Cost::new(lot.top, lot.work(clock)).coarse());
+        }
+        let site = &mut self.sites[node.0 as usize];
+        (site.lots, site.cheapest) = (lots, cheapest);
     }
 
     /// The lot of a task, or the time from which it has one.
@@ -206,7 +211,7 @@ impl World {
         let (entry, seat) = (self.ledger.task(task), *self.seat(task));
         let (pool, frees, leads) = (entry.pool.ok_or(Timestamp::MAX)?, entry.request.clone(), entry.task.leader);
         let (rank, loss) = (seat.rank, self.loss(task));
-        let mut lot = Lot { task, pool, tier: Tier::Any, rank, top: rank, frees, loss, whole: None, leads };
+        let mut lot = Lot { task, pool, tier: Tier::ANY, rank, top: rank, frees, loss, whole: None, leads };
         let mut evictable_at = self.evictable_at(task);
         if let Some(gang) = seat.gang() {
             let summary = self.gangs[gang].summary.take().unwrap_or_else(|| self.summarise(&self.gangs[gang].members));

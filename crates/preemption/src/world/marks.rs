@@ -3,7 +3,7 @@
 //! A lot's tier may say too much and never too little. So a pool that stops borrowing disturbs no node: only those
 //! where a search then wastes its time are drawn up again, and most are too dear ever to be looked into.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::collections::BTreeSet;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -14,26 +14,35 @@ use respool_common::{
 
 use super::{Aspect, Lot, World, books::Accounts};
 
-/// A superset of the tasks that some rule could evict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Tier {
-    /// In a pool that an eviction could leave with at least so many of the [`LOADS`].
-    AboveEntitlement(Reverse<u8>),
-    AboveGuarantee,
-    Any,
-}
-
 /// A task beyond its pool's entitlement evicts only from pools that end as full, and these steps keep its search
 /// away from most of the others. Each costs a set of columns.
 const LOADS: [f64; 3] = [1.0, 1.25, 2.0];
 
+/// A superset of the tasks that some rule could evict. Each holds those before it: first come the pools above their
+/// entitlement, from the fullest down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Tier(u8);
+
 impl Tier {
-    /// Holds every victim whose pool ends with this load or more.
+    pub const ABOVE_GUARANTEE: Self = Self(LOADS.len() as u8 + 1);
+    pub const ANY: Self = Self(LOADS.len() as u8 + 2);
+    pub const COUNT: usize = Self::ANY.index() + 1;
+
+    /// Holds every victim whose pool is above its entitlement, and ends with this load or more.
     pub fn as_full_as(load: f64) -> Self {
-        Self::AboveEntitlement(Reverse(steps(load)))
+        Self::above_entitlement(steps(load))
+    }
+
+    pub const fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    fn above_entitlement(steps: u8) -> Self {
+        Self(LOADS.len() as u8 - steps)
     }
 }
 
+/// How many of the [`LOADS`] a load reaches.
 fn steps(load: f64) -> u8 {
     LOADS.partition_point(|&step| step <= load) as u8
 }
@@ -54,13 +63,13 @@ impl Kinds {
         let requested = kinds_of(lot.request());
         let governed = Some(requested & self.guaranteed).filter(|&kinds| kinds != 0).unwrap_or(requested);
         if lot.rank.is_production() {
-            Tier::Any
+            Tier::ANY
         } else if governed & self.above_entitlement != 0 {
-            Tier::AboveEntitlement(Reverse(self.steps))
+            Tier::above_entitlement(self.steps)
         } else if governed & self.above_guarantee != 0 {
-            Tier::AboveGuarantee
+            Tier::ABOVE_GUARANTEE
         } else {
-            Tier::Any
+            Tier::ANY
         }
     }
 

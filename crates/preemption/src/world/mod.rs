@@ -83,6 +83,8 @@ pub(crate) struct Site {
     pub pressure: u8,
     /// What could be evicted here, cheapest first. Valid after [`World::survey`].
     pub lots: Vec<Lot>,
+    /// For each tier, the coarse cost of its cheapest lot when they were drawn up.
+    pub cheapest: [u64; Tier::COUNT],
     lots_outdated: bool,
 }
 
