@@ -113,7 +113,11 @@ impl Preemptor {
         }
         self.queue.stir();
         changes.removed_tasks.iter().for_each(|id| self.remove_task(id));
+        let nodes = self.ledger().nodes().len();
         changes.nodes.into_iter().for_each(|node| self.put_node(node));
+        if self.ledger().nodes().len() > nodes {
+            self.reseat_stranded();
+        }
         changes.tasks.into_iter().for_each(|task| _ = self.put_task(task));
         changes.removed_nodes.iter().for_each(|name| self.remove_node(name));
         if let Some(totals) = changes.totals {
@@ -194,6 +198,13 @@ impl Preemptor {
 
     fn reseat_all(&mut self, decision: &Decision) {
         self.reseat(&Vec::from_iter(decision.tasks().filter_map(|task| self.world.ledger.find_task(task))));
+    }
+
+    /// A node may come back before the decisions that placed tasks on it are cancelled. They hold its room again.
+    fn reseat_stranded(&mut self) {
+        let placements = self.docket.up_to(self.docket.newest()).flat_map(|decision| &decision.placements);
+        let tasks = placements.filter_map(|placement| self.world.ledger.find_task(&placement.task));
+        self.reseat(&Vec::from_iter(tasks.filter(|&task| self.world.seat(task).at.is_none())));
     }
 
     /// All leave before any sits, so that no node looks too full on the way.

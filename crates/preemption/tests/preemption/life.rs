@@ -185,3 +185,12 @@ fn a_pass_is_bounded_and_asks_for_the_next() {
     assert_eq!((rig.pass().len(), rig.wake_at), (1_000, Some(at(0))));
     assert_eq!(rig.pass().len(), 200);
 }
+
+#[test]
+fn a_decision_holds_its_room_on_a_node_that_goes_and_comes_back_between_passes() {
+    let mut rig = Rig::new(halves(), json!({}), json!([node("n1", 8)]), json!([waits("w", "/a", 8)]));
+    assert_eq!(rig.pass(), ["ready w@n1"]);
+    rig.report(json!({"removed_nodes": ["n1"]}));
+    rig.report(json!({"nodes": [node("n1", 8)], "tasks": [waits("x", "/b", 8)]}));
+    assert_eq!(rig.pass(), NOTHING);
+}
