@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashSet;
 use respool_common::{
     Amount, PoolIx, Rule,
-    ledger::{Kind, NodeIx, TaskIx, Vector},
+    ledger::{Kind, NodeIx, PartitionIx, TaskIx, Vector},
 };
 use smallvec::SmallVec;
 
@@ -121,6 +122,21 @@ fn juniors<'w>(
     world.account(stake.partition, pool).running.ranks(Rank::LOWEST..rank)
 }
 
+/// Where these tasks could be victims. A gang has its lowest member's rank on the other members' nodes too.
+fn nodes_of_lots<'w>(
+    world: &'w World,
+    partition: PartitionIx,
+    tasks: impl Iterator<Item = &'w TaskIx>,
+) -> impl Iterator<Item = NodeIx> {
+    let mut seen = HashSet::default();
+    let members = tasks.flat_map(move |task| match world.seat(*task).gang() {
+        Some(gang) if seen.insert(gang) => &world.gangs[gang].members[..],
+        Some(_) => &[],
+        None => std::slice::from_ref(task),
+    });
+    members.filter_map(|&task| world.seat(task).at).filter(move |&node| world.site(node).partition == partition)
+}
+
 struct Search<'w, 'a> {
     world: &'w World,
     hunt: Hunt<'a>,
@@ -142,7 +158,7 @@ impl<'w> Search<'w, '_> {
         let (world, query) = (self.world, self.hunt.query);
         let spare = tasks.clone().try_fold(few, |left, set| left.checked_sub(set.len()));
         if spare != Some(few) {
-            let among = spare.map(|_| tasks.flatten().filter_map(|&task| world.seat(task).at));
+            let among = spare.map(|_| nodes_of_lots(world, query.partition, tasks.flatten()));
             self.goal = goal;
             index.walk(world, (query.partition, goal), (query.shape, world.task(query.task)), among, self);
         }

@@ -141,3 +141,11 @@ fn a_gang_of_1000_evicts_just_what_it_needs() {
     let decisions = decide(halves(), json!(nodes), json!(Vec::from_iter(running.chain(gang)))).decisions;
     assert_eq!((decisions.len(), decisions[0].placements.len(), decisions[0].victims.len()), (1, 1_000, 1_000));
 }
+
+#[test]
+fn a_gang_has_the_rank_of_its_lowest_member_on_every_node_that_it_runs_on() {
+    let member = |id, node, priority| with(runs(id, "/a", 4, node, 60), json!({"gang": "g", "priority": priority}));
+    let tasks = [member("low", "n1", 0), member("high", "n2", 1), with(waits("w", "/a", 8), json!({"priority": 1}))];
+    let outcome = decide(json!([{"name": "a"}]), json!([node("n1", 4), node("n2", 8)]), json!(tasks));
+    assert_eq!(gists(&outcome.decisions), ["evicting w@n2 -high -low"]);
+}
