@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
@@ -197,61 +197,140 @@ fn as_time_and_tasks_move_on_each_choice_is_the_cheapest_of_all_subsets_on_all_n
     }
 }
 
-/// The cluster is large enough for searches to go through the index.
-#[test]
-fn through_changes_to_the_tree_and_the_tasks_an_engine_evicts_as_a_fresh_one_would() {
-    let mut compared = 0;
-    for seed in 0..6 {
-        let mut dice = Dice { rng: StdRng::seed_from_u64(seed), leaves: Vec::new(), tasks: 0 };
-        let nodes = Vec::from_iter((0..70).map(|n| node(&format!("n{n}"), 8)));
-        let mut rig = Rig::new(dice.pools("", 1), json!({}), json!(nodes), json!([]));
-        for step in 0..60 {
-            if step % 6 == 5 {
-                let settings = json!({"min_runtime": (["0s", "1h"].choose(&mut dice.rng)), "hold_after": "1y"});
-                dice.leaves.clear();
-                rig.engine.set_tree(tree(&dice.pools("", 1), "enforce", &settings));
-            }
-            let (ledger, Dice { rng, leaves, tasks: count }) = (rig.engine.ledger(), &mut dice);
-            let ids = ledger.tasks().map(|(_, entry)| (entry.task.id.clone(), entry.pool.is_some()));
-            let ended = ids.filter(|(_, is_managed)| rng.random_bool(if *is_managed { 0.02 } else { 0.5 }));
-            rig.report(json!({"removed_tasks": Vec::from_iter(ended.map(|(id, _)| id))}));
-            let (mut tasks, busy) = (Vec::new(), leaves.choose(rng).unwrap());
-            for (_, entry) in rig.engine.ledger().nodes() {
-                for _ in 0..entry.free(0) / 1_000 {
-                    let (pool, age) =
-                        (if rng.random() { busy } else { leaves.choose(rng).unwrap() }, rng.random_range(1..9_999_999));
-                    tasks.push(with(
-                        runs("", pool, 1, &entry.node.name, age),
-                        json!({"priority": rng.random_range(0..2)}),
-                    ));
-                }
-            }
-            tasks.extend(
-                (0..3).map(|_| {
-                    with(waits("", leaves.choose(rng).unwrap(), rng.random_range(1..5)), json!({"priority": 1}))
-                }),
-            );
-            for task in &mut tasks {
-                *count += 1;
-                task["id"] = json!(format!("t{count}"));
-            }
-            rig.report(json!({"tasks": tasks}));
+/// A cluster that is large enough for searches to go through the index, and for a host or rack to get a shortlist.
+impl Dice {
+    const NODES: u32 = 120;
 
-            let fresh = Preemptor::new(rig.engine.ledger().clone(), Vec::new());
-            let [ours, theirs] = [rig.engine.clone(), fresh].map(|engine| {
-                let decisions = engine.into_outcome(rig.now).decisions.into_iter();
-                gists(&Vec::from_iter(decisions.take_while(|made| !made.victims.is_empty() && !made.approximate)))
-            });
-            assert_eq!(ours, theirs, "seed {seed}, step {step}");
-            compared += ours.len();
+    fn large_node(&mut self, n: u32) -> Value {
+        let rng = &mut self.rng;
+        let rack = if rng.random_bool(0.9) { n / 2 } else { rng.random_range(0..Self::NODES / 2) };
+        let more = json!({
+            "labels": {"rack": rack.to_string(), "number": n.to_string()},
+            "unschedulable": rng.random_bool(0.1),
+            "partition": if rng.random_bool(0.08) { "other" } else { "default" },
+        });
+        with(node(&format!("n{n}"), 4), more)
+    }
+
+    /// Fills the free room, half of it with one pool's work.
+    fn filling(&mut self, ledger: &Ledger) -> Vec<Value> {
+        let Self { rng, leaves, tasks: count } = self;
+        let (mut tasks, busy) = (Vec::new(), leaves.choose(rng).unwrap());
+        for (_, entry) in ledger.nodes() {
+            for _ in 0..entry.free(0) / 1_000 {
+                *count += 1;
+                let pool = if rng.random() { busy } else { leaves.choose(rng).unwrap() };
+                let task = runs(&format!("t{count}"), pool, 1, &entry.node.name, rng.random_range(1..9_999_999));
+                // A group keeps to one partition, since prices in another may lag a little behind its capacity.
+                let group = rng.random_bool(0.2).then(|| format!("{}.{}", entry.node.partition, *count / 16));
+                let more = json!({
+                    "priority": rng.random_range(0..2),
+                    "gang": group.as_ref().filter(|_| rng.random()),
+                    "job": group,
+                    "leader": rng.random_bool(0.1),
+                });
+                tasks.push(with(task, more));
+            }
+        }
+        tasks
+    }
+
+    /// One waiting task, twice: with the values that it wants listed, and as ranges, which get no shortlist.
+    fn waiter(&mut self) -> [Value; 2] {
+        let rng = &mut self.rng;
+        self.tasks += 1;
+        let task = waits(&format!("t{}", self.tasks), self.leaves.choose(rng).unwrap(), rng.random_range(0..5));
+        let task = with(task, json!({"priority": 1, "production": rng.random_bool(0.1)}));
+        let [a, b] = [(); 2].map(|()| rng.random_range(0..Self::NODES as i32));
+        let host = |n| json!([{"label": "host", "in": [format!("n{n}")]}]);
+        let only = |label, n: i32| json!([{"label": label, "above": n - 1, "below": n + 1}]);
+        let rack = json!([{"label": "rack", "in": [(a / 2).to_string()]}]);
+        let terms = match rng.random_range(0..8) {
+            0 => [host(a), only("number", a)].map(|all| json!({"constraints": all})),
+            1 => [rack, only("rack", a / 2)].map(|all| json!({"constraints": all})),
+            2 => [[rack, host(b)], [only("rack", a / 2), only("number", b)]].map(|any| json!({"any_of": any})),
+            3 => [(); 2].map(|()| json!({"partition": "other"})),
+            _ => [json!({}), json!({})],
+        };
+        terms.map(|terms| with(task.clone(), terms))
+    }
+}
+
+#[test]
+fn through_changes_to_the_tree_the_nodes_and_the_tasks_an_engine_evicts_as_a_fresh_one_would() {
+    // A fresh engine cannot know of a hold, a shut cap, or the back-off from an expiry that was never committed.
+    let settings = json!({"hold_after": "1y", "reservation": "1y", "max_evictions_per_minute": 1_000_000});
+    let mut compared = 0;
+    for seed in 0..4 {
+        let mut dice = Dice { rng: StdRng::seed_from_u64(seed), leaves: Vec::new(), tasks: 0 };
+        let nodes = Vec::from_iter((0..Dice::NODES).map(|n| dice.large_node(n)));
+        let mut rig = Rig::new(dice.pools("", 1), settings.clone(), json!(nodes), json!([]));
+        for step in 0..48 {
+            if dice.rng.random_bool(0.4) {
+                let [a, b, gone] = [0, 1, 2].map(|third| 3 * dice.rng.random_range(0..Dice::NODES / 3) + third);
+                rig.report(json!({"removed_nodes": [format!("n{gone}")]}));
+                let back =
+                    (2..Dice::NODES).step_by(3).find(|n| rig.engine.ledger().find_node(&format!("n{n}")).is_none());
+                let changed = [a, b].into_iter().chain(back.filter(|_| step % 8 > 0));
+                rig.report(json!({"nodes": Vec::from_iter(changed.map(|n| dice.large_node(n)))}));
+            }
+            let ids = rig.engine.ledger().tasks().map(|(_, entry)| (entry.task.id.clone(), entry.pool.is_some()));
+            let ended = ids.filter(|(_, is_managed)| dice.rng.random_bool(if *is_managed { 0.02 } else { 0.5 }));
+            rig.report(json!({"removed_tasks": Vec::from_iter(ended.map(|(id, _)| id))}));
+            rig.report(json!({"tasks": dice.filling(rig.engine.ledger())}));
+            rig.report(json!({"tasks": ([(); 3].map(|()| dice.waiter()[0].clone()))}));
 
             // A pass that is never committed leaves its mark on the index all the same.
-            rig.propose();
+            let proposed = rig.propose();
+            if step % 3 == 0 {
+                proposed.iter().for_each(|decision| rig.commit(decision));
+                let victim = rig.open().next().and_then(|open| open.victims.first()).map(|first| first.task.clone());
+                victim.inspect(|victim| rig.refuse(Some(victim)));
+            }
+            if step % 5 == 3 {
+                let settings = with(settings.clone(), json!({"min_runtime": (["0s", "100h"].choose(&mut dice.rng))}));
+                dice.leaves.clear();
+                let mut pools = dice.pools("", 1);
+                pools[0]["max_jobs"] = json!(dice.rng.random_bool(0.3).then_some(150));
+                rig.engine.set_tree(tree(&pools, "enforce", &settings));
+            }
+
+            let known = rig.engine.ledger();
+            let nodes = Vec::from_iter(known.nodes().map(|(_, entry)| entry.node.clone()));
+            let tasks = Vec::from_iter(known.tasks().map(|(_, entry)| entry.task.clone()));
+            let mut loaded = Ledger::new(known.name().clone(), known.tree().clone());
+            loaded.apply(Changes { nodes, tasks, ..Changes::default() });
+            let mut fresh = Preemptor::new(loaded, rig.stored.clone());
+            for _ in 0..8 {
+                let [listed, ranged] = dice.waiter();
+                let [ours, theirs] = [(&mut rig.engine, &listed), (&mut fresh, &ranged)].map(|(engine, task)| {
+                    let answer = engine.what_if(from_value(task.clone()).unwrap(), rig.now, rig.now).unwrap();
+                    // Nodes with room tie, and a bounded search depends on the order of tasks.
+                    let exact = |made: &Decision| !made.victims.is_empty() && !made.approximate;
+                    (answer.reason, answer.decision.filter(exact).as_ref().map(victims))
+                });
+                assert_eq!(ours, theirs, "seed {seed}, step {step}: {listed}");
+                compared += usize::from(ours.1.is_some());
+            }
+
+            let fresh = Preemptor::new(rig.engine.ledger().clone(), rig.stored.clone());
+            let [ours, theirs] = [rig.engine.clone(), fresh].map(|engine| {
+                let decisions = engine.into_outcome(rig.now).decisions.into_iter();
+                let exact = decisions.take_while(|made| !made.victims.is_empty() && !made.approximate);
+                exact.map(|made| victims(&made)).collect::<Vec<_>>()
+            });
+            assert_eq!(ours, theirs, "seed {seed}, step {step}");
+
             let ledger = rig.engine.ledger();
-            let waiting = ledger.partitions()[0].waiting().map(|task| &ledger.task(task).task.id);
-            rig.report(json!({"removed_tasks": Vec::from_iter(waiting.take(2))}));
-            rig.wait(rng.random_range(0..900));
+            let waiting = ledger.partitions().iter().flat_map(|partition| partition.waiting());
+            let waiting = waiting.map(|task| &ledger.task(task).task.id);
+            rig.report(json!({"removed_tasks": Vec::from_iter(waiting.skip(3))}));
+            rig.wait(dice.rng.random_range(0..200));
         }
     }
-    assert!(compared > 500, "{compared}");
+    assert!(compared > 400, "{compared}");
+}
+
+fn victims(decision: &Decision) -> BTreeSet<Name> {
+    decision.victims.iter().map(|victim| victim.task.clone()).collect()
 }
