@@ -1,16 +1,19 @@
 // Amounts, times and places, as people read them.
 
 const BINARY = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+const DECIMAL = ["M", "G", "T"];
 const TWO_PLACES = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 
 /**
- * Reads a quantity as the server writes it: whole, in thousandths, or with a binary suffix.
+ * Reads a quantity as the server writes it: whole, in thousandths, or with a binary or decimal suffix.
  * @param {string | undefined} quantity
  */
 export function parse(quantity = "0") {
   const number = Number.parseFloat(quantity);
   if (quantity.endsWith("m")) return number / 1000;
-  return quantity.endsWith("i") ? number * 1024 ** BINARY.indexOf(quantity.slice(-2)) : number;
+  if (quantity.endsWith("i")) return number * 1024 ** BINARY.indexOf(quantity.slice(-2));
+  const decimal = DECIMAL.indexOf(quantity.slice(-1));
+  return decimal < 0 ? number : number * 1000 ** (decimal + 2);
 }
 
 /** @param {string} resource */

@@ -137,6 +137,19 @@ async fn an_edit_is_planned_applied_and_rolled_back() {
 }
 
 #[tokio::test]
+async fn an_amount_is_read_in_every_form_that_the_server_writes() {
+    let respool = Respool::start(Layout::Embedded).await;
+    let browser = signed_in(&respool).await;
+    for (memory, shown) in
+        [("1500M", "1.4Gi"), ("500G", "465.66Gi"), ("2T", "1.82Ti"), ("16Gi", "16Gi"), ("1234567", "1.18Mi")]
+    {
+        let state = json!({"nodes": [{"name": "n", "capacity": {"memory": memory}}]});
+        respool.ok("PUT", "/v1/clusters/c/state", state).await;
+        browser.sees(".tile dd", shown).await;
+    }
+}
+
+#[tokio::test]
 async fn names_like_markup_stay_text() {
     const NAME: &str = "<img src=x onerror=\"document.title='ran'\">";
     let (respool, path) = (Respool::start(Layout::Embedded).await, format!("/{NAME} 100%?#"));
