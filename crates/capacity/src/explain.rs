@@ -3,7 +3,7 @@
 use respool_common::{
     Amount, Ledger, Limit, Override, PartitionExplanation, PoolExplanation, PoolIx, PoolPath, Problem, Ratio,
     ResourceExplanation, Setting,
-    ledger::{Kind, PartitionIx},
+    ledger::{Kind, PartitionIx, Vector},
 };
 
 use crate::{
@@ -19,6 +19,8 @@ impl Calculator {
     /// The ledger must not have changed since the last update.
     pub fn explain(&self, ledger: &Ledger, path: &PoolPath) -> Result<PoolExplanation, Problem> {
         let pool = ledger.tree().require(path)?;
+        let mut installed = vec![Vector::ZERO; ledger.partitions().len()];
+        ledger.nodes().for_each(|(_, node)| installed[node.partition].add(&node.capacity, 1));
         let partitions = partitions_with_nodes(ledger).into_iter().map(|partition| {
             let (allocation, sums) = (self.partition(partition), &ledger.partitions()[partition]);
             let mut resources = Vec::from_iter(ledger.kinds().filter_map(|(kind, name)| {
@@ -26,7 +28,7 @@ impl Calculator {
                 let story = Story { ledger, partition, kind, scope, column: allocation.column(kind)?, pool };
                 Some(ResourceExplanation {
                     name: name.clone(),
-                    guarantee: story.guarantee(),
+                    guarantee: story.guarantee(installed[partition].get(kind)),
                     limit: story.limit(),
                     entitlement: story.entitlement(),
                 })
@@ -56,8 +58,9 @@ struct Story<'a> {
 }
 
 impl Story<'_> {
-    fn guarantee(&self) -> Vec<String> {
-        let mut lines = vec![self.capacity()];
+    /// `installed` is what the partition's nodes have in all.
+    fn guarantee(&self, installed: Amount) -> Vec<String> {
+        let mut lines = vec![self.capacity(installed)];
         for (parent, pool) in self.steps() {
             let division = self.scope.divide(parent, &self.column.quotas[parent]);
             let position = self.scope.tree[parent].children.binary_search(&pool).expect("a parent lists its children");
@@ -82,9 +85,7 @@ impl Story<'_> {
         lines
     }
 
-    fn capacity(&self) -> String {
-        let nodes = self.ledger.nodes().filter(|(_, node)| node.partition == self.partition);
-        let installed: Amount = nodes.map(|(_, node)| node.capacity.get(self.kind)).sum();
+    fn capacity(&self, installed: Amount) -> String {
         let capacity = self.column.quotas[PoolIx::ROOT].guarantee;
         if installed <= capacity {
             return format!("The nodes have {} in all.", self.scope.amount(capacity));
@@ -259,11 +260,7 @@ impl Story<'_> {
 
     /// Says so if an override that `sets` a field applies here.
     fn source(&self, pool: PoolIx, sets: impl Fn(&Override) -> bool) -> &'static str {
-        let applies = |entry: &&Override| {
-            let (cluster, partition) = entry.scope();
-            cluster.is_none_or(|name| name == self.scope.cluster)
-                && partition.is_none_or(|name| name == self.scope.partition.as_str())
-        };
-        if self.scope.tree[pool].spec.overrides.iter().filter(applies).any(sets) { " (by an override)" } else { "" }
+        let mut applied = self.scope.tree[pool].overrides_in(self.scope.cluster, self.scope.partition);
+        if applied.any(sets) { " (by an override)" } else { "" }
     }
 }

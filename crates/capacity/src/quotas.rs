@@ -18,7 +18,7 @@ pub struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn settings(&self, pool: PoolIx) -> Quota<'a> {
-        self.tree[pool].spec.quota(self.cluster, self.partition)
+        self.tree[pool].quota(self.cluster, self.partition)
     }
 
     /// The primary resource, if the pool is guaranteed none of it and therefore nothing.

@@ -3,7 +3,10 @@
 //! A cause is reported once, at the highest pool that shows it, and not again as each of its
 //! effects. What the configuration plainly intends, such as a limit of zero, is no warning.
 
-use std::ptr;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ptr,
+};
 
 use respool_common::{
     Amount, Guarantee, Ledger, Limit, Name, PerResource, PoolIx, Ratio, Warning, WarningCode,
@@ -166,17 +169,15 @@ pub(crate) fn ratio_sum(billionths: Amount) -> f64 {
 /// Guarantees that name a resource which the whole cluster lacks: lost nodes, or a misspelling.
 fn missing_resources(ledger: &Ledger, partitions: &[PartitionIx], warnings: &mut Vec<Warning>) {
     let tree = ledger.tree();
-    let exists = |resource: &str| {
-        let kind = ledger.find_kind(resource);
-        kind.is_some_and(|kind| partitions.iter().any(|&ix| ledger.partitions()[ix].capacity(kind) > 0))
-    };
-    let mut reported = std::collections::BTreeSet::new();
+    let exists = |kind| partitions.iter().any(|&ix| ledger.partitions()[ix].capacity(kind) > 0);
+    let present = BTreeSet::from_iter(ledger.kinds().filter_map(|(kind, name)| exists(kind).then_some(name)));
+    let mut reported = BTreeSet::new();
     for partition in partitions.iter().map(|&ix| ledger.partitions()[ix].name()) {
         for (ix, pool) in tree.iter() {
-            let named = pool.spec.quota(ledger.name(), partition).guarantee.into_iter().flat_map(|asked| &asked.named);
+            let named = pool.quota(ledger.name(), partition).guarantee.into_iter().flat_map(|asked| &asked.named);
             for (resource, &guarantee) in named {
                 if asked(Some(guarantee)).is_some()
-                    && !exists(resource)
+                    && !present.contains(resource)
                     && !tree.lineage(ix).any(|above| reported.contains(&(above, resource)))
                 {
                     reported.insert((ix, resource));
@@ -202,7 +203,7 @@ fn repeated_absolutes(ledger: &Ledger, partitions: &[PartitionIx], kind: Kind, w
     }
     let resource = ledger.kind_name(kind);
     for pool in ledger.tree().pools() {
-        let settings = || names.iter().map(|&name| (name, pool.spec.quota(ledger.name(), name)));
+        let settings = || names.iter().map(|&name| (name, pool.quota(ledger.name(), name)));
         let guarantee = repeated(settings().filter_map(|(name, quota)| match quota.guarantee_of(resource)? {
             Guarantee::Absolute(amount @ 1..) => Some((name, quota.guarantee?, amount)),
             Guarantee::Absolute(_) | Guarantee::Percent(_) | Guarantee::Weight(_) => None,
@@ -233,8 +234,10 @@ fn repeated<'a, T: 'a>(
     uses: impl Iterator<Item = (&'a Name, &'a PerResource<T>, Amount)>,
 ) -> Option<(&'a Name, Amount, usize)> {
     let uses = Vec::from_iter(uses);
+    let mut counts = BTreeMap::<_, usize>::new();
+    uses.iter().for_each(|&(_, setting, _)| *counts.entry(ptr::from_ref(setting)).or_default() += 1);
     uses.iter().find_map(|&(partition, setting, amount)| {
-        let count = uses.iter().filter(|other| ptr::eq(other.1, setting)).count();
+        let count = counts[&ptr::from_ref(setting)];
         (count > 1).then_some((partition, amount, count))
     })
 }

@@ -123,33 +123,39 @@ impl PoolSpec {
         }
     }
 
-    /// Cluster and partition beats cluster, which beats partition.
+    /// Like [`crate::Pool::quota`], but it reads every override.
     pub fn quota(&self, cluster: &str, partition: &str) -> Quota<'_> {
-        let mut quota = Quota {
+        let find = |scope| self.overrides.iter().find(|candidate| candidate.scope() == scope);
+        self.overridden(Override::scopes(cluster, partition).into_iter().filter_map(find))
+    }
+
+    /// Each of `overrides` beats those before it.
+    pub(crate) fn overridden<'a>(&'a self, overrides: impl Iterator<Item = &'a Override>) -> Quota<'a> {
+        let own = Quota {
             guarantee: self.guarantee.as_ref(),
             limit: self.limit.as_ref(),
             share: self.share.as_ref(),
             lend: self.lend,
             draining: self.draining,
         };
-        for scope in [(None, Some(partition)), (Some(cluster), None), (Some(cluster), Some(partition))] {
-            if let Some(found) = self.overrides.iter().find(|candidate| candidate.scope() == scope) {
-                quota = Quota {
-                    guarantee: found.guarantee.as_ref().or(quota.guarantee),
-                    limit: found.limit.as_ref().or(quota.limit),
-                    share: found.share.as_ref().or(quota.share),
-                    lend: found.lend.unwrap_or(quota.lend),
-                    draining: found.draining.unwrap_or(quota.draining),
-                };
-            }
-        }
-        quota
+        overrides.fold(own, |quota, found| Quota {
+            guarantee: found.guarantee.as_ref().or(quota.guarantee),
+            limit: found.limit.as_ref().or(quota.limit),
+            share: found.share.as_ref().or(quota.share),
+            lend: found.lend.unwrap_or(quota.lend),
+            draining: found.draining.unwrap_or(quota.draining),
+        })
     }
 }
 
 impl Override {
     pub fn scope(&self) -> (Option<&str>, Option<&str>) {
         (self.cluster.as_deref(), self.partition.as_deref())
+    }
+
+    /// The scopes that reach one partition of one cluster, weakest first.
+    pub(crate) fn scopes<'a>(cluster: &'a str, partition: &'a str) -> [(Option<&'a str>, Option<&'a str>); 3] {
+        [(None, Some(partition)), (Some(cluster), None), (Some(cluster), Some(partition))]
     }
 }
 

@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, mem, ops::Index, ops::Range};
 use foldhash::{HashMap, HashSet};
 
 use crate::{
-    ClusterName, ClusterSettings, Config, Mistake, Name, PoolPath, PoolSpec, Problem, RoutingSettings, limits,
+    ClusterName, ClusterSettings, Config, Mistake, Name, Override, PoolPath, PoolSpec, Problem, Quota, RoutingSettings,
+    limits,
 };
 
 /// A pool's position in one [`Tree`]. It means nothing in another.
@@ -40,12 +41,29 @@ pub struct Pool {
     pub spec: PoolSpec,
     /// One past its last descendant.
     end: u32,
+    /// The positions in `spec.overrides` in order of scope. The list itself stays as it was written.
+    by_scope: Box<[usize]>,
 }
 
 impl Pool {
     /// Tasks run in leaves only.
     pub fn is_leaf(&self) -> bool {
         self.parent.is_some() && self.children.is_empty() && !self.spec.dynamic
+    }
+
+    /// Its settings in one partition of one cluster.
+    pub fn quota(&self, cluster: &str, partition: &str) -> Quota<'_> {
+        self.spec.overridden(self.overrides_in(cluster, partition))
+    }
+
+    /// The overrides that apply there, weakest first: the partition's, the cluster's, then the one for both.
+    pub fn overrides_in<'a>(&'a self, cluster: &str, partition: &str) -> impl Iterator<Item = &'a Override> {
+        let overrides = &self.spec.overrides;
+        let find = |scope| {
+            let found = self.by_scope.binary_search_by(|&index| overrides[index].scope().cmp(&scope)).ok()?;
+            Some(&overrides[self.by_scope[found]])
+        };
+        Override::scopes(cluster, partition).map(find).into_iter().flatten()
     }
 }
 
@@ -72,7 +90,9 @@ impl Tree {
         children.sort_by(|a, b| a.name.cmp(&b.name));
         let depth = parent.map_or(0, |parent| self[parent].depth + 1);
         self.by_path.insert(path.clone(), ix);
-        self.pools.push(Pool { path: path.clone(), parent, children: Vec::new(), depth, spec, end: 0 });
+        let mut by_scope = Box::from_iter(0..spec.overrides.len());
+        by_scope.sort_unstable_by_key(|&index| spec.overrides[index].scope());
+        self.pools.push(Pool { path: path.clone(), parent, children: Vec::new(), depth, spec, end: 0, by_scope });
         for child in children {
             let child_path = path.join(&child.name);
             let child = self.graft(child, child_path, Some(ix));
@@ -297,7 +317,7 @@ mod tests {
         ]}]}))
         .unwrap();
         for (cluster, partition, weight) in [("x", "x", 1), ("x", "p", 2), ("c", "q", 3), ("c", "p", 4)] {
-            let guarantee = tree[PoolIx(1)].spec.quota(cluster, partition).guarantee_of("cpu");
+            let guarantee = tree[PoolIx(1)].quota(cluster, partition).guarantee_of("cpu");
             assert_eq!(guarantee, Some(Guarantee::Weight(Ratio::whole(weight))));
         }
     }
