@@ -86,9 +86,12 @@ impl Matcher<'_> {
     }
 }
 
+/// `other` comes from a tree, so its children are in order of name.
 fn same_settings(one: &PoolSpec, other: &PoolSpec) -> bool {
     let own = |pool: &PoolSpec| PoolSpec { id: None, pools: Vec::new(), ..pool.clone() };
-    let has_twin =
-        |child: &PoolSpec| other.pools.iter().any(|twin| twin.name == child.name && same_settings(child, twin));
+    let has_twin = |child: &PoolSpec| {
+        let twin = other.pools.binary_search_by(|twin| twin.name.cmp(&child.name));
+        twin.is_ok_and(|index| same_settings(child, &other.pools[index]))
+    };
     one.pools.iter().all(has_twin) && own(one) == own(other)
 }
