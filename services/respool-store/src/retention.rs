@@ -40,17 +40,16 @@ impl Store {
     pub(crate) async fn prune_forever(self) -> anyhow::Result<()> {
         loop {
             tokio::time::sleep(INTERVAL).await;
-            if let Err(fault) = self.prune(0).await {
+            if let Err(fault) = self.prune().await {
                 tracing::warn!(%fault, "old logs and decisions were not removed this time");
             }
         }
     }
 
-    /// Removes what will be too old so many microseconds from now.
-    pub(crate) async fn prune(&self, ahead: i64) -> Result<()> {
+    async fn prune(&self) -> Result<()> {
         let relayed = self.relay_cursor().await?.revision as i64;
         let mut read = self.database.begin_read().await?;
-        let now = self.database.time(&mut read).await? + ahead;
+        let now = self.database.time(&mut read).await?;
         let streams: Vec<(String, i64)> =
             sqlx::query_as("SELECT name, revision FROM streams").fetch_all(&mut *read).await?;
         let clusters = sqlx::query_as("SELECT name, id, record FROM clusters").fetch_all(&mut *read).await?;
