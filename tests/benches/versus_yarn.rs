@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use reqwest::Method;
 use respool_common::Tree;
 use respool_formats::yarn::{PREFIX, export};
-use respool_tests::{Answer, Layout, Respool, Yarn};
+use respool_tests::{Answer, Layout, Process, Respool, TOKEN, Yarn, eventually};
 use serde_json::{Value, from_value, json};
 
 /// The first rounds warm the JVM up, and are not counted.
@@ -66,6 +66,18 @@ async fn main() {
     println!("  respool, to change it and read every capacity: {ours:.1?}");
     println!("  YARN, the same: {theirs:.1?} ({:.0} times as long)", theirs.div_duration_f64(ours));
     println!("  YARN, the change alone: {update:.1?} ({:.0} times as long)", update.div_duration_f64(ours));
+    time_the_connector(&respool, &yarn).await;
+}
+
+async fn time_the_connector(respool: &Respool, yarn: &Yarn) {
+    let (mut command, began) = (respool.command("yarn-connector"), Instant::now());
+    command.args(["--cluster", &format!("read={}", yarn.url), "--yarn-user", "respool"]);
+    command.args(["--url", &respool.url(), "--token", TOKEN]);
+    let connector = Process::start(command, respool.folder().join("yarn-connector.log"));
+    let has_reported = async || respool.call("GET", "/v1/clusters/read/state", Value::Null).await.status == 200;
+    eventually("the connector reports", has_reported).await;
+    let (time, cpu, memory) = (began.elapsed(), connector.cpu_seconds(), connector.memory("VmHWM"));
+    println!("  yarn-connector, from its start to its first report: {time:.1?}, {cpu:.2} s of CPU, {memory:.0} MiB");
 }
 
 fn assert_both_changed(ours: &[u8], theirs: &[u8], mebibytes: i128) {

@@ -12,11 +12,15 @@ use criterion::{BatchSize, BenchmarkId, Criterion, SamplingMode, Throughput, cri
 use jiff::Timestamp;
 use respool_capacity::Calculator;
 use respool_common::{
-    Changes, ClusterSettings, ClusterState, Config, DecisionState, Ledger, Mode, Name, Node, PreemptionSettings, Task,
-    Tree,
+    Changes, ClusterSettings, ClusterState, Config, Constraint, DecisionState, Ledger, Mode, Name, Node, PoolSpec,
+    PreemptionSettings, Task, Tree,
 };
 use respool_preemption::{Preemptor, numbered_ids};
 use respool_simulator::synthetic::{self, Catalog, Spec, numbered};
+
+/// As in the services.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 const SIZES: [usize; 2] = [1_500, 15_000];
@@ -29,8 +33,23 @@ fn load((mut config, state): (Config, ClusterState)) -> Ledger {
 }
 
 /// Nodes, tasks, queue and pools all grow together.
+fn spec(seed: u64, nodes: usize) -> Spec {
+    Spec { seed, nodes, teams: nodes / 10, waiting: nodes / 2 }
+}
+
 fn mixed(seed: u64, nodes: usize) -> Ledger {
-    load(Catalog::default().cluster(Spec { seed, nodes, teams: nodes / 10, waiting: nodes / 2 }, NOW))
+    load(Catalog::default().cluster(spec(seed, nodes), NOW))
+}
+
+/// As [`mixed`], with each waiting task bound to one rack.
+fn pinned(nodes: usize) -> Ledger {
+    let (config, mut state) = Catalog::default().cluster(spec(4, nodes), NOW);
+    for (number, task) in state.tasks.iter_mut().filter(|task| task.node.is_none()).enumerate() {
+        let (label, node) = (Name::fixed("rack"), &state.nodes[number * 7_919 % nodes]);
+        task.constraints =
+            vec![Constraint { one_of: Some(vec![node.labels[&label].clone()]), ..Constraint::on(label) }];
+    }
+    load((config, state))
 }
 
 /// Nodes full of 8 small tasks, and a queue of tasks of higher priority that must each evict two.
@@ -97,15 +116,33 @@ fn passes(criterion: &mut Criterion) {
     bench("gang-of-200", 1_000, &|| uniform(1_000, 200, Some(Name::fixed("gang"))));
     (1..=3).for_each(|seed| bench(&format!("mixed-seed-{seed}"), 1_000, &|| mixed(seed, 1_000)));
     SIZES.into_iter().for_each(|nodes| bench("mixed", nodes, &|| mixed(4, nodes)));
+    SIZES.into_iter().for_each(|nodes| bench("pinned", nodes, &|| pinned(nodes)));
 }
 
-/// A task arrives, is placed, starts and finishes, a millisecond apart, beside a backlog that cannot run.
+/// A pool comes or goes, which renumbers all the others. The time of the next pass is not in it.
+fn new_trees(criterion: &mut Criterion) {
+    for nodes in SIZES {
+        let mut engine = Preemptor::new(mixed(4, nodes), Vec::new());
+        serve(&mut engine);
+        let mut config = engine.ledger().tree().to_config();
+        config.pools.push(PoolSpec::named("a".parse().expect("it is a name")));
+        let trees = [Arc::new(Tree::new(config).expect("the tree is valid")), engine.ledger().tree().clone()];
+        let mut trees = trees.iter().cycle().cloned();
+        criterion.bench_function(&format!("new-tree/{nodes}"), |bencher| {
+            bencher.iter(|| engine.set_tree(trees.next().expect("a cycle has no end")))
+        });
+    }
+}
+
+/// A task arrives, is placed, starts and finishes, beside a backlog that cannot run. With a millisecond between the
+/// steps, each also bears that much of the backlog's rotation.
 fn changes(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("change");
     group.throughput(Throughput::Elements(3));
-    for (nodes, backlog) in [(1_500, 0), (1_500, 10_000), (15_000, 100_000)] {
-        let (mut config, mut state) =
-            Catalog::default().cluster(Spec { seed: 5, nodes, teams: nodes / 10, waiting: backlog }, NOW);
+    let sizes = [(1_500, 0), (15_000, 0), (1_500, 10_000), (15_000, 100_000)];
+    for (nodes, backlog, pause) in sizes.into_iter().flat_map(|(nodes, backlog)| [0, 1].map(|ms| (nodes, backlog, ms)))
+    {
+        let (mut config, mut state) = Catalog::default().cluster(Spec { waiting: backlog, ..spec(5, nodes) }, NOW);
         // Nothing may be evicted, and the backlog asks for whole nodes, of which none is free.
         for task in &mut state.tasks {
             task.evictable = false;
@@ -113,12 +150,12 @@ fn changes(criterion: &mut Criterion) {
                 task.request.add(&synthetic::GPU, 8_000 - task.request.get(&synthetic::GPU));
             }
         }
-        config.pools.push(respool_common::PoolSpec::named("probe".parse().expect("it is a name")));
+        config.pools.push(PoolSpec::named("probe".parse().expect("it is a name")));
         let (mut engine, mut now, mut next_id) =
             (Preemptor::new(load((config, state)), Vec::new()), NOW, numbered_ids());
         let mut step = move |changes| {
             engine.apply(changes);
-            now += Duration::from_millis(1);
+            now += Duration::from_millis(pause);
             let pass = engine.pass(now, now, &mut next_id);
             pass.decisions.iter().for_each(|decision| engine.record(decision.clone()));
             (pass.decisions, pass.wake_at == Some(now))
@@ -128,7 +165,7 @@ fn changes(criterion: &mut Criterion) {
             submitted_at: Some(NOW),
             ..Task::new(Name::fixed("probe"), "/probe".parse().ok(), synthetic::resources(100, 64, 0))
         };
-        group.bench_function(format!("{nodes}-nodes-{backlog}-waiting"), |bencher| {
+        group.bench_function(format!("{nodes}-nodes-{backlog}-waiting-{pause}-ms-apart"), |bencher| {
             bencher.iter_custom(|rounds| {
                 let began = Instant::now();
                 for _ in 0..rounds {
@@ -152,6 +189,6 @@ fn changes(criterion: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(2));
-    targets = capacity, passes, changes
+    targets = capacity, passes, new_trees, changes
 }
 criterion_main!(benches);

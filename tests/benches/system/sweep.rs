@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
+use rand::Rng;
 use respool_tests::{Layout, Respool};
 use serde_json::{Value, json};
 
@@ -25,13 +26,23 @@ async fn sweep(teams: usize, nodes: usize) -> Vec<(String, Duration)> {
     for (file, document) in [("pools.json", &config), ("changed.json", &changed), ("state.json", &json!(state))] {
         std::fs::write(respool.folder().join(file), document.to_string()).unwrap();
     }
+    // Ten tasks for each node arrive in an hour, on the same nodes with nothing running.
+    let arrivals = (0..10 * nodes).map(|number| {
+        let (pool, duration) = (fleet.task(1).pool.unwrap(), fleet.random.random_range(60..7_200));
+        format!("{pool},{},{duration},4\n", number * 360 / nodes)
+    });
+    let trace = "pool,submit,duration,nvidia.com/gpu\n".to_owned() + &String::from_iter(arrivals);
+    std::fs::write(respool.folder().join("trace.csv"), trace).unwrap();
+    std::fs::write(respool.folder().join("nodes.json"), json!({"name": "c0", "nodes": state.nodes}).to_string())
+        .unwrap();
     let (mut rows, task) = (Vec::new(), state.tasks.last().unwrap().id.to_string());
     let mut command = |line: &str| {
-        let began = std::time::Instant::now();
+        let ((words, file), began) = (line.split_once(" > ").unwrap_or((line, "output")), std::time::Instant::now());
         let output =
-            respool.cli(&Vec::from_iter(line.split(' ').map(|word| if word == "TASK" { &task } else { word })));
+            respool.cli(&Vec::from_iter(words.split(' ').map(|word| if word == "TASK" { &task } else { word })));
         assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
         rows.push((format!("respool {line}"), began.elapsed()));
+        std::fs::write(respool.folder().join(file), output.stdout).unwrap();
     };
     command("apply pools.json --yes");
     command("report state.json");
@@ -52,7 +63,14 @@ async fn sweep(teams: usize, nodes: usize) -> Vec<(String, Duration)> {
         "validate pools.json",
         "calc pools.json state.json",
         "decide pools.json state.json",
-        "export yunikorn",
+        "route /dept-0/team-1 --request cpu=1",
+        "export yarn > yarn.xml",
+        "import yarn yarn.xml",
+        "export yunikorn > yunikorn.yaml",
+        "import yunikorn yunikorn.yaml",
+        "export kueue > kueue.yaml",
+        "import kueue kueue.yaml",
+        "simulate pools.json nodes.json trace.csv",
         "backup backup",
     ] {
         command(line);

@@ -211,7 +211,7 @@ async fn another_site_cannot_make_a_signed_in_browser_change_anything() {
     assert_eq!(revision(&respool).await, before);
 }
 
-/// It prints the time, which depends on the build and the machine, and asserts only that the page stays small.
+/// It prints each page's time, which depends on the build and the machine, and asserts only that the tree stays small.
 #[tokio::test]
 async fn a_tree_of_ten_thousand_pools_opens_folded_and_can_be_searched() {
     let respool = Respool::start(Layout::Embedded).await;
@@ -227,15 +227,24 @@ async fn a_tree_of_ten_thousand_pools_opens_folded_and_can_be_searched() {
         .ok("PUT", "/v1/clusters/big/state", json!({"nodes": nodes, "tasks": Vec::from_iter((0..15_000).map(task))}))
         .await;
 
-    let (browser, mut times) = (signed_in(&respool).await, Vec::new());
-    for _ in 0..5 {
-        browser.open("about:blank").await;
-        browser.open(&respool.url()).await;
-        let painted = "while (!document.querySelector('.bar')) await new Promise(requestAnimationFrame);
-            await new Promise(requestAnimationFrame); return Math.round(performance.now())";
-        times.push(browser.script(painted, json!([])).await);
+    let browser = signed_in(&respool).await;
+    for (name, address, landmark) in [
+        ("pool", "#/pools/dept-1/team-1", ".chart .own"),
+        ("clusters", "#/clusters", ".shares span"),
+        ("history", "#/history", ".diff"),
+        ("edit", "#/edit", "textarea"),
+        ("tree", "", ".bar"),
+    ] {
+        let mut times = Vec::new();
+        for _ in 0..3 {
+            browser.open("about:blank").await;
+            browser.open(&format!("{}/{address}", respool.url())).await;
+            let painted = "while (!document.querySelector(arguments[0])) await new Promise(requestAnimationFrame);
+                await new Promise(requestAnimationFrame); return Math.round(performance.now())";
+            times.push(browser.script(painted, json!([landmark])).await);
+        }
+        println!("milliseconds from navigation until the {name} page is painted, with 10,000 pools: {}", json!(times));
     }
-    println!("milliseconds from navigation until a tree of 10,000 pools is painted: {}", json!(times));
     assert_eq!(browser.texts(".bar").await.len(), 100);
     browser.press("/dept-42/team-7").await;
     browser.sees("[role=status]", "Found 11 pools.").await;

@@ -2,7 +2,10 @@
 //!
 //! Kueue runs on the queues that the connector writes for it. Its pods are created as its webhook would leave them.
 
-use std::{fs, time::Instant};
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use respool_tests::{eventually, free_port};
 use serde_json::{Value, json};
@@ -38,6 +41,8 @@ pub async fn run() {
 }
 
 async fn pods_a_second(bed: &Testbed, namespace: &str, changes: Value) -> f64 {
+    // Start-up has used calls, and each side is to begin with its whole burst.
+    tokio::time::sleep(Duration::from_secs(3)).await;
     let began = Instant::now();
     bed.api
         .create(&pods_in(namespace), (0..PODS).map(|number| pod(&format!("{namespace}{number}"), 1, changes.clone())))

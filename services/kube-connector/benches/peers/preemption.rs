@@ -10,7 +10,7 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
-use respool_common::{ClusterState, Ledger, Name, Task, Tree};
+use respool_common::{ClusterState, Ledger, Task, Tree};
 use respool_preemption::Preemptor;
 use respool_tests::kubernetes::ControlPlane;
 use serde_json::{Value, from_value, json};
@@ -21,32 +21,21 @@ const NODE_COUNT: usize = 1_000;
 const WAITING: usize = 200;
 const HIGH: i32 = 1_000;
 
-struct Work {
-    pools: Value,
-    state: ClusterState,
+pub struct Work {
+    pub pools: Value,
+    pub state: ClusterState,
 }
 
 pub async fn run() {
     let now = Timestamp::now();
-    let mut plain = plain(now);
-    let theirs = kube_scheduler(&plain.state).await;
-    compare("one preemption, equal pods", theirs, respool(&plain, now), 50);
-
-    for task in plain.state.tasks.iter_mut().filter(|task| task.node.is_none()) {
-        (task.gang, task.gang_size) = (Some(Name::fixed("gang")), Some(WAITING as u32));
+    for (name, work) in [("equal pods", plain(now)), ("mixed requests, constraints and 100 pools", mixed(now))] {
+        let theirs = ("kube-scheduler", kube_scheduler(&work.state).await);
+        compare(&format!("one preemption, {name}"), theirs, respool(&work, now), 50);
     }
-    compare("a 200-task gang, beside 200 preemptions", theirs * WAITING as u32, respool(&plain, now), 20);
-
-    let mixed = mixed(now);
-    let theirs = kube_scheduler(&mixed.state).await;
-    compare("one preemption, mixed requests, constraints and 100 pools", theirs, respool(&mixed, now), 50);
 }
 
-fn compare(work: &str, theirs: Duration, ours: Duration, goal: u32) {
-    println!(
-        "{work}: kube-scheduler {theirs:.1?}, respool {ours:.1?}, {:.0}x (goal {goal}x)",
-        theirs.div_duration_f64(ours)
-    );
+pub fn compare(work: &str, (peer, theirs): (&str, Duration), ours: Duration, goal: u32) {
+    println!("{work}: {peer} {theirs:.1?}, respool {ours:.1?}, {:.0}x (goal {goal}x)", theirs.div_duration_f64(ours));
 }
 
 fn running(number: usize, pool: &str, request: &Value, node: &str, now: Timestamp) -> Value {
@@ -103,7 +92,7 @@ fn mixed(now: Timestamp) -> Work {
 }
 
 /// The median of five passes, for each decision that evicts.
-fn respool(work: &Work, now: Timestamp) -> Duration {
+pub fn respool(work: &Work, now: Timestamp) -> Duration {
     let tree = Arc::new(Tree::new(from_value(json!({"pools": work.pools})).unwrap()).unwrap());
     let mut times = [(); 5].map(|()| {
         let preemptor = Preemptor::new(Ledger::load(tree.clone(), work.state.clone(), now).unwrap(), Vec::new());

@@ -1,4 +1,5 @@
-//! 1,000 nodes and 10,000 pods. It prints its figures, and asserts no time.
+//! 1,000 nodes and 10,000 pods, or as many as `NODES` says and ten times the pods. It prints its figures, and asserts
+//! no time.
 
 use std::time::{Duration, Instant};
 
@@ -11,17 +12,16 @@ use crate::testbed::{
     pods_in,
 };
 
-const NODES: usize = 1_000;
 const TEAMS: usize = 10;
-const PODS_OF_A_TEAM: usize = 1_000;
 const SINGLES: usize = 200;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_keeps_up_with_a_thousand_nodes_and_ten_thousand_pods() {
+    let nodes: usize = std::env::var("NODES").map_or(1_000, |count| count.parse().expect("NODES is a number"));
     let mut bed = Testbed::start(Kubelets::Absent).await;
     let names = Vec::from_iter((0..TEAMS).map(|team| format!("team{team}")));
     bed.gate(&Vec::from_iter(names.iter().map(String::as_str))).await;
-    bed.add_nodes(0..NODES, 16).await;
+    bed.add_nodes(0..nodes, 16).await;
     bed.plane.start_scheduler().await;
     let pools =
         Value::from_iter(names.iter().map(|name| json!({"name": name, "guarantee": "1w", "namespaces": [name]})));
@@ -31,12 +31,10 @@ async fn it_keeps_up_with_a_thousand_nodes_and_ten_thousand_pods() {
 
     let began = Instant::now();
     for name in &names {
-        bed.api
-            .create(&pods_in(name), (0..PODS_OF_A_TEAM).map(|number| pod(&format!("burst{number}"), 1, json!({}))))
-            .await;
+        bed.api.create(&pods_in(name), (0..nodes).map(|number| pod(&format!("burst{number}"), 1, json!({})))).await;
     }
-    println!("created {} pods in {:.0?}", TEAMS * PODS_OF_A_TEAM, began.elapsed());
-    bed.pods.expect(TEAMS * PODS_OF_A_TEAM, "burst", "bound", is_bound).await;
+    println!("created {} pods in {:.0?}", TEAMS * nodes, began.elapsed());
+    bed.pods.expect(TEAMS * nodes, "burst", "bound", is_bound).await;
     println!("all bound after {:.0?}; creation to ungating: {}", began.elapsed(), waits(&bed, "burst"));
 
     for number in 0..SINGLES {
