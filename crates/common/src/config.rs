@@ -123,12 +123,6 @@ impl PoolSpec {
         }
     }
 
-    /// Like [`crate::Pool::quota`], but it reads every override.
-    pub fn quota(&self, cluster: &str, partition: &str) -> Quota<'_> {
-        let find = |scope| self.overrides.iter().find(|candidate| candidate.scope() == scope);
-        self.overridden(Override::scopes(cluster, partition).into_iter().filter_map(find))
-    }
-
     /// Each of `overrides` beats those before it.
     pub(crate) fn overridden<'a>(&'a self, overrides: impl Iterator<Item = &'a Override>) -> Quota<'a> {
         let own = Quota {
@@ -151,11 +145,6 @@ impl PoolSpec {
 impl Override {
     pub fn scope(&self) -> (Option<&str>, Option<&str>) {
         (self.cluster.as_deref(), self.partition.as_deref())
-    }
-
-    /// The scopes that reach one partition of one cluster, weakest first.
-    pub(crate) fn scopes<'a>(cluster: &'a str, partition: &'a str) -> [(Option<&'a str>, Option<&'a str>); 3] {
-        [(None, Some(partition)), (Some(cluster), None), (Some(cluster), Some(partition))]
     }
 }
 

@@ -63,7 +63,10 @@ impl Pool {
             let found = self.by_scope.binary_search_by(|&index| overrides[index].scope().cmp(&scope)).ok()?;
             Some(&overrides[self.by_scope[found]])
         };
-        Override::scopes(cluster, partition).map(find).into_iter().flatten()
+        [(None, Some(partition)), (Some(cluster), None), (Some(cluster), Some(partition))]
+            .map(find)
+            .into_iter()
+            .flatten()
     }
 }
 

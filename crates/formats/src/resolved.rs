@@ -39,7 +39,7 @@ impl<'a> Resolved<'a> {
     }
 
     pub(crate) fn quota(&self, pool: PoolIx) -> Quota<'a> {
-        self.tree[pool].spec.quota(self.cluster, self.partition)
+        self.tree[pool].quota(self.cluster, self.partition)
     }
 
     pub(crate) fn primary_resource(&self) -> Option<Name> {
@@ -108,7 +108,7 @@ pub fn implied_capacity(tree: &Arc<Tree>, cluster: &ClusterName) -> Result<Clust
     for partition in partitions {
         let mut amounts = Amounts::new();
         for pool in tree.pools() {
-            let quota = pool.spec.quota(cluster, &partition);
+            let quota = pool.quota(cluster, &partition);
             if !is_absolute(quota) {
                 let message =
                     "has a percentage or a weight, which depends on the cluster's size; give a state file too";

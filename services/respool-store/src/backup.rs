@@ -51,17 +51,9 @@ enum Cell {
     Number(i64),
     Text(String),
     Blob {
-        #[serde(serialize_with = "to_hex", deserialize_with = "from_hex")]
+        #[serde(with = "hex")]
         hex: Vec<u8>,
     },
-}
-
-fn to_hex<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&hex::encode(bytes))
-}
-
-fn from_hex<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    hex::decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }
 
 impl Cell {

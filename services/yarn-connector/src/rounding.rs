@@ -29,7 +29,7 @@ fn pin_below(
     let is_at_risk = partition.pools[parent.index()].guarantee.iter().any(|(resource, _)| {
         let (mut percentages, mut weights, mut starved) = (0, 0, false);
         for &child in children {
-            match tree[child].spec.quota(cluster, &partition.name).guarantee_of(resource) {
+            match tree[child].quota(cluster, &partition.name).guarantee_of(resource) {
                 Some(Guarantee::Percent(_)) => percentages += 1,
                 Some(Guarantee::Weight(_)) => {
                     weights += 1;

@@ -55,7 +55,7 @@ impl Zone {
 
     fn read_tree(&mut self, ledger: &Ledger, name: &Name) {
         (self.keepers, self.draining, self.kept, self.capacity) = Default::default();
-        for (pool, quota) in ledger.tree().iter().map(|(ix, pool)| (ix, pool.spec.quota(ledger.name(), name))) {
+        for (pool, quota) in ledger.tree().iter().map(|(ix, pool)| (ix, pool.quota(ledger.name(), name))) {
             self.keepers.extend((!quota.lend).then_some(pool));
             self.draining.extend(quota.draining.then_some(pool));
         }

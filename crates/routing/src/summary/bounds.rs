@@ -25,7 +25,7 @@ pub fn of(ledger: &Ledger, calculator: &Calculator, ix: PartitionIx) -> HashMap<
         if entry.is_leaf() {
             kinds.clone().for_each(|kind| claims[row(pool) + kind] = account.demand(kind) as f64);
         }
-        let quota = entry.spec.quota(ledger.name(), partition.name());
+        let quota = entry.quota(ledger.name(), partition.name());
         let limit = |kind| shares.limit(pool, kind);
         let kept = |kind| if quota.lend { 0.0 } else { shares.guarantee(pool, kind) as f64 };
         let (above, claim) = claims.split_at_mut(row(pool));
