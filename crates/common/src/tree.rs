@@ -52,21 +52,20 @@ impl Pool {
     }
 
     /// Its settings in one partition of one cluster.
+    #[inline]
     pub fn quota(&self, cluster: &str, partition: &str) -> Quota<'_> {
         self.spec.overridden(self.overrides_in(cluster, partition))
     }
 
     /// The overrides that apply there, weakest first: the partition's, the cluster's, then the one for both.
-    pub fn overrides_in<'a>(&'a self, cluster: &str, partition: &str) -> impl Iterator<Item = &'a Override> {
+    pub fn overrides_in(&self, cluster: &str, partition: &str) -> impl Iterator<Item = &Override> {
         let overrides = &self.spec.overrides;
-        let find = |scope| {
+        let find = move |scope| {
             let found = self.by_scope.binary_search_by(|&index| overrides[index].scope().cmp(&scope)).ok()?;
             Some(&overrides[self.by_scope[found]])
         };
-        [(None, Some(partition)), (Some(cluster), None), (Some(cluster), Some(partition))]
-            .map(find)
-            .into_iter()
-            .flatten()
+        let scopes = [(None, Some(partition)), (Some(cluster), None), (Some(cluster), Some(partition))];
+        scopes.into_iter().take_while(|_| !overrides.is_empty()).filter_map(find)
     }
 }
 
