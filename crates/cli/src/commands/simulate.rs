@@ -1,4 +1,5 @@
 use std::{
+    collections::BTreeMap,
     fs,
     io::{self, IsTerminal, Write},
     path::{Path, PathBuf},
@@ -6,10 +7,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use respool_common::{Period, limits};
+use respool_common::{Period, Task, limits};
 use respool_simulator::{
     replay::{Options, Report, replay},
-    trace,
+    trace::{self, Arrival},
 };
 use serde::Serialize;
 use serde_json::json;
@@ -71,6 +72,13 @@ impl Args {
         let trees = files.iter().map(|file| input::tree(file)).collect::<Result<Vec<_>, _>>()?;
         let (mut cluster, start) = input::ledger(&trees[0], &self.state)?;
         let trace = input::read(&self.trace, limits::REPORT_BYTES, |bytes| trace::read(bytes, &cluster))?;
+        let short = short_gangs(cluster.tasks().map(|(_, entry)| &entry.task), &trace);
+        if !short.is_empty() {
+            warn(format!(
+                "these gangs never have all their members, so those that wait never start: {}",
+                some_of(short, 5)
+            ));
+        }
         let (step, grace, warm_up, until) =
             (self.step.0, self.grace.0, self.warm_up.0, self.until.map(|until| until.0));
         let options = Options { step, grace, warm_up, until, chooser: None };
@@ -93,6 +101,19 @@ impl Args {
         }
         Ok(())
     }
+}
+
+/// A misspelt gang would otherwise show only as tasks that still wait.
+fn short_gangs<'a>(present: impl Iterator<Item = &'a Task>, trace: &'a [Arrival]) -> Vec<String> {
+    let mut gangs = BTreeMap::<_, (u32, u32)>::new();
+    for task in present.chain(trace.iter().map(|arrival| &arrival.task)) {
+        if let (Some(pool), Some(gang)) = (&task.pool, &task.gang) {
+            let (members, size) = gangs.entry((pool, gang)).or_default();
+            (*members, *size) = (*members + 1, task.gang_size.unwrap_or(1).max(*size));
+        }
+    }
+    let short = gangs.into_iter().filter(|(_, (members, size))| members < size);
+    short.map(|((pool, gang), (members, size))| format!("{gang} in {pool} ({members} of {size})")).collect()
 }
 
 fn progress(file: &Path, length: u64) -> Result<ProgressBar> {

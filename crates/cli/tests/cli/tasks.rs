@@ -29,3 +29,14 @@ fn simulate_compares_two_configurations_and_keeps_names_as_text_in_its_page() {
     let page = std::fs::read_to_string(page).unwrap();
     assert!(page.contains("<td>/&lt;b&gt;</td>") && page.contains("<polyline"));
 }
+
+#[test]
+fn simulate_names_gangs_that_are_never_whole() {
+    let simulate = |second: &str| {
+        let trace =
+            format!("pool,submit,duration,cpu,gang,gang_size\n/prod/etl,0,1,1,a,2\n/prod/etl,9,1,1,{second},2\n");
+        run(&mut respool("simulate pools.yaml cluster.yaml -"), &trace).stderr
+    };
+    assert!(simulate("A").contains("A in /prod/etl (1 of 2)"));
+    assert_eq!(simulate("a"), "");
+}
