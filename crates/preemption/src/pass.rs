@@ -26,8 +26,10 @@ const MOST_ATTEMPTS: u64 = 4_000;
 const MOST_HOLDS: usize = 2;
 /// A rota this short is tried whole after every change.
 const SHORT_ROTA: usize = 32;
-/// A longer one is tried a slice at a time, so often. A slice looks into about so many nodes.
+/// A longer one is tried a slice at a time, at most so often. A slice looks into about so many nodes.
 const ROTA_PAUSE: Duration = Duration::from_millis(20);
+/// Slices are spread so that a round takes at least this long, since a busy cluster's rota is always due.
+const ROTA_ROUND: Duration = Duration::from_secs(1);
 const SLICE_NODES: u64 = 4_000;
 const LONGEST_SLICE: usize = 128;
 const ROTA_BATCH: usize = 8;
@@ -101,7 +103,8 @@ impl Preemptor {
         if occasion == Occasion::Offline {
             run.pass.decisions.clear();
         }
-        let mut allowance = self.rota_allowance(occasion);
+        let (granted, length) = (self.rota_allowance(occasion), self.queue.rota_len());
+        let mut allowance = granted;
         while !run.is_full() {
             // A short rota is woken whole, so that it is served in fair order.
             let is_short = occasion == Occasion::Offline || self.queue.rota_len() <= SHORT_ROTA;
@@ -112,13 +115,17 @@ impl Preemptor {
                 break;
             }
         }
+        if granted > 0 && occasion == Occasion::Live {
+            let part = if length > SHORT_ROTA { (granted - allowance) as f64 / length as f64 } else { 0.0 };
+            self.rotates_at = later(self.world.now, ROTA_ROUND.mul_f64(part.min(1.0)).max(ROTA_PAUSE));
+        }
         let (world, is_waiting) = (&self.world, !self.queue.is_empty());
         let times = [
             run.is_full().then_some(world.now),
             self.queue.next_timer(),
             self.docket.next_deadline(world),
             world.next_ripening().filter(|_| is_waiting),
-            self.queue.is_rota_due().then(|| later(self.rotated_at, ROTA_PAUSE).max(world.now)),
+            self.queue.is_rota_due().then(|| self.rotates_at.max(world.now)),
         ];
         run.pass.stats.nodes_lacking_label = self.index.take_unlabelled();
         Pass { wake_at: times.into_iter().flatten().min(), ..run.pass }
@@ -161,14 +168,12 @@ impl Preemptor {
     }
 
     /// How many parked classes this pass may try again.
-    fn rota_allowance(&mut self, occasion: Occasion) -> usize {
-        if occasion == Occasion::Offline {
-            return usize::MAX;
-        } else if self.queue.rota_len() > SHORT_ROTA && self.world.now < later(self.rotated_at, ROTA_PAUSE) {
-            return 0;
+    fn rota_allowance(&self, occasion: Occasion) -> usize {
+        match occasion {
+            Occasion::Offline => usize::MAX,
+            Occasion::Live if self.queue.rota_len() > SHORT_ROTA && self.world.now < self.rotates_at => 0,
+            Occasion::Live => LONGEST_SLICE,
         }
-        self.rotated_at = self.world.now;
-        LONGEST_SLICE
     }
 
     /// Tries every class that is awake, or that freed room or quota favours.

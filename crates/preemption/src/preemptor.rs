@@ -36,8 +36,8 @@ pub struct Preemptor {
     pub(crate) displacers: HashSet<TaskIx>,
     pub(crate) nodes_changed: bool,
     pub(crate) is_stale: bool,
-    /// When the rota was last given its turn.
-    pub(crate) rotated_at: Timestamp,
+    /// When a long rota next has a turn.
+    pub(crate) rotates_at: Timestamp,
 }
 
 #[derive(Clone, Debug)]
@@ -64,7 +64,7 @@ impl Preemptor {
             displacers: HashSet::default(),
             nodes_changed: false,
             is_stale: false,
-            rotated_at: Timestamp::MIN,
+            rotates_at: Timestamp::MIN,
         };
         for task in Vec::from_iter(preemptor.ledger().tasks().map(|(task, _)| task)) {
             preemptor.world.enrol(task);

@@ -135,3 +135,28 @@ fn a_backlog_at_a_limit_costs_a_change_nothing_and_moves_when_quota_is_freed() {
     let (first, second) = (page(None), page(page(None).next));
     assert_eq!((first.waiting.len(), second.waiting.len(), second.next), (150, 49, None));
 }
+
+#[test]
+fn in_a_busy_cluster_a_backlog_is_tried_once_a_second_and_so_finds_a_new_victim() {
+    let backlog = (0..300).map(|n| with(waits(&format!("w{n}"), "/a", 4), json!({"priority": -n})));
+    let borrower = |evictable: bool| with(runs("r", "/b", 4, "n1", 10), json!({"evictable": evictable}));
+    let pools = json!([{"name": "a", "guarantee": "100%"}, {"name": "b"}]);
+    let tasks = Vec::from_iter(backlog.chain([borrower(false)]));
+    let mut rig = Rig::new(pools, json!({"hold_after": "1y"}), json!([node("n1", 4)]), json!(tasks));
+    rig.pass();
+    let mut attempts = 0;
+    for _ in 0..300 {
+        rig.now += Duration::from_millis(10);
+        rig.report(json!({"tasks": [borrower(false)]}));
+        attempts += rig.engine.pass(rig.now, rig.now, &mut rig.next_id).stats.attempts;
+    }
+    assert!((800..1_100).contains(&attempts), "{attempts}");
+
+    let began = rig.now;
+    rig.report(json!({"tasks": [borrower(true)]}));
+    while rig.pass().is_empty() {
+        rig.now = rig.wake_at.unwrap();
+    }
+    assert!(rig.now <= began + Duration::from_secs(1));
+    assert_eq!(rig.evictions(), 1);
+}
