@@ -10,7 +10,7 @@ use sqlx::{
 
 use crate::{Result, database::Transaction};
 
-/// Longer statements are no quicker for each row.
+/// SQLite looks each `$N` up in a list, so a statement with numbered values is slower for each row as it grows.
 const ROWS_IN_A_STATEMENT: usize = 100;
 
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +35,7 @@ pub(crate) async fn insert<'a, R: AsRef<[Value<'a>]> + Sync>(
     ending: &str,
     rows: &[R],
 ) -> Result<()> {
-    // SQLite looks each `$N` up in a list, which takes as long as storing the row. PostgreSQL has no `?`.
+    // `?` spares SQLite that look-up. PostgreSQL has only `$N`.
     let is_numbered = transaction.backend_name() != "SQLite";
     for chunk in rows.chunks(ROWS_IN_A_STATEMENT) {
         let width = chunk[0].as_ref().len();
